@@ -151,6 +151,25 @@ describeOnPostgres("the application's transaction", () => {
     await expect(queues.push('skewed', 'a', 1, loser)).rejects.toMatchObject({ code: '40001' });
   });
 
+  it('commits beside another that pushed to two limited queues in the opposite order', async () => {
+    const names = ['limited-a', 'limited-b'];
+    for (const name of names) await queues.client.admin.configureQueue(name, { maxMessagesOnDisk: 10 });
+    for (const name of names) await queues.push(name, 'key', 'early');
+    const [gate, forward, backward] = [await begin(), await begin(), await begin()];
+    for (const name of names) await queues.push(name, 'key', 'forward', forward);
+    for (const name of names.toReversed()) await queues.push(name, 'key', 'backward', backward);
+
+    // Holds both commits at their first lock, and then lets them go at once.
+    await gate.query(`SELECT FROM ${store.options.schema}.queue_usage FOR UPDATE`);
+    const commits = Promise.all([forward.query('COMMIT'), backward.query('COMMIT')]);
+    const pids = [forward, backward].map((client) => (client as any).processID);
+    const waiting = `SELECT FROM pg_locks WHERE NOT granted AND pid = ANY ($1)`;
+    await waitFor(async () => (await gate.query(waiting, [pids])).rowCount === 2);
+    await gate.query('COMMIT');
+    await commits;
+    for (const name of names) expect((await queues.receive(name, 3)).sort()).toEqual(['backward', 'early', 'forward']);
+  });
+
   it('acks a message again after a seek has brought it back', async () => {
     await queues.push('replayed', 'a', 'twice');
     const client = await begin();

@@ -44,6 +44,13 @@ BEGIN
   RETURN (SELECT to_jsonb(id || ' ' || current_database()) FROM store_identity);
 END $$;
 
+CREATE FUNCTION _limited_queues_setting() RETURNS text LANGUAGE sql STABLE
+AS $$ SELECT 'nest_queue.limited_' || 'queues'::regclass::oid $$;
+
+-- The queues with a limit that this transaction has pushed to, and whose usage it has yet to lock.
+CREATE FUNCTION _limited_queues() RETURNS text[] LANGUAGE sql VOLATILE
+AS $$ SELECT coalesce(nullif(current_setting(_limited_queues_setting(), true), ''), '{}')::text[] $$;
+
 -- Runs in a user's transaction, which may stay open for long: it only inserts, and so blocks nobody. It answers with a
 -- refusal and does not raise, which would abort that transaction.
 CREATE FUNCTION push_in_transaction(p jsonb, p_lines text) RETURNS jsonb LANGUAGE plpgsql AS $$
@@ -89,6 +96,9 @@ BEGIN
     RETURN jsonb_build_object('refusals', jsonb_build_array(v_refusal || '{"call": 0}'));
   END IF;
 
+  IF _capacity(v_queue) IS NOT NULL AND NOT v_queue.name = ANY (_limited_queues()) THEN
+    PERFORM set_config(_limited_queues_setting(), (_limited_queues() || v_queue.name)::text, true);
+  END IF;
   INSERT INTO staged (due_at, unchecked_id, reserves, queue, partition, message_id, line)
   SELECT due_at, chosen_id IS NOT NULL,
          CASE WHEN _capacity(v_queue) IS NOT NULL AND row_number() OVER () = 1 THEN v_count END,
@@ -101,8 +111,15 @@ END $$;
 -- Room in a limited queue is taken as the user's transaction commits, so that the lock on it is brief.
 CREATE FUNCTION take_room_at_commit() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
-  v_queue queues := _ensure_queue(NEW.queue);
+  v_queue queues;
+  v_name text;
 BEGIN
+  -- In name order, as `transact` does, whatever the order of the pushes.
+  FOR v_name IN SELECT name FROM unnest(_limited_queues()) name ORDER BY name COLLATE "C" LOOP
+    PERFORM _lock_usage(_ensure_queue(v_name), 0);
+  END LOOP;
+  PERFORM set_config(_limited_queues_setting(), '', true);
+  v_queue := _ensure_queue(NEW.queue);
   -- A fresh count includes this transaction's own messages, so adding them again leaves an upper bound.
   IF (_lock_usage(v_queue, NEW.reserves)).total > _capacity(v_queue) THEN
     PERFORM _refuse('QUEUE_FULL', format(
