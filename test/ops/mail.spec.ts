@@ -25,6 +25,23 @@ describe('mail', () => {
     expect(calls.mock.calls.filter(([name]) => name === 'mail_send')).toHaveLength(1);
   });
 
+  it('keeps the order of posts and broadcasts that share a statement', async () => {
+    const receiver = t.connect();
+    const [left, right] = [await open(receiver, 'left', ['both']), await open(receiver, 'right', ['both'])];
+    const { mail } = t.connection.connector;
+    await Promise.all([
+      mail.post('left', '1', 60_000),
+      mail.post('right', '2', 60_000),
+      mail.post('left', '3', 60_000),
+      mail.broadcast('both', '4'),
+      mail.post('left', '5', 60_000),
+      mail.post('left', '6', 50_000),
+      mail.post('left', '7', 60_000),
+    ]);
+    await waitFor(() => left.texts.length + right.texts.length === 8);
+    expect([left.texts.join(''), right.texts.join('')]).toEqual(['134567', '24']);
+  });
+
   it('hands over directly within a process', async () => {
     const connection = t.connect();
     const { texts } = await open(connection, 'local');

@@ -5,12 +5,34 @@ const MAX_BATCH_CHARACTERS = 4 * 1024 * 1024;
 export const mailboxHint = (mailbox: string) => `mailbox:${mailbox}`;
 export const topicHint = (topic: string) => `topic:${topic}`;
 
-type Letter = ({ mailbox: string } | { topic: string }) & { text: string; ttlMs: number };
+type Address = ({ mailbox: string } | { topic: string }) & { ttlMs: number };
+type Letter = Address & { text: string };
 
 interface Waiting {
   letter: Letter;
   resolve(recipients: number): void;
   reject(error: unknown): void;
+}
+
+/** Letters that share a row of the store. */
+interface Parcel {
+  address: Address;
+  members: Waiting[];
+}
+
+function toParcels(batch: Waiting[]): Parcel[] {
+  const parcels: Parcel[] = [];
+  const open = new Map<string, Parcel>();
+  for (const waiting of batch) {
+    const { letter } = waiting;
+    let parcel = 'mailbox' in letter ? open.get(letter.mailbox) : undefined;
+    if (parcel?.address.ttlMs !== letter.ttlMs) parcels.push((parcel = { address: letter, members: [] }));
+    parcel.members.push(waiting);
+    if ('mailbox' in letter) open.set(letter.mailbox, parcel);
+    // A broadcast may reach any mailbox, so no later letter may join a parcel that is ahead of it.
+    else open.clear();
+  }
+  return parcels;
 }
 
 /** Stores letters in order. Those sent in one tick, or while a statement is under way, share the next statement. */
@@ -31,12 +53,16 @@ export class MailOutbox {
     while (this.waiting.length > 0) {
       const batch = this.takeBatch();
       try {
+        const parcels = toParcels(batch);
         // As JSON, a text may hold NUL and lone surrogates.
-        const letters = batch.map(({ letter }) => ({ ...letter, text: JSON.stringify(letter.text) }));
+        const letters = parcels.map(({ address, members }) => ({
+          ...address,
+          text: JSON.stringify(members.map(({ letter }) => letter.text)),
+        }));
         const recipients = await this.database.call<number[]>('mail_send', { letters });
         const hints = letters.map((sent) => ('topic' in sent ? topicHint(sent.topic) : mailboxHint(sent.mailbox)));
         for (const hint of new Set(hints)) this.database.notify(hint);
-        batch.forEach(({ resolve }, index) => resolve(recipients[index] ?? 0));
+        parcels.forEach(({ members }, index) => members.forEach(({ resolve }) => resolve(recipients[index] ?? 0)));
       } catch (error) {
         for (const { reject } of batch) reject(error);
       }

@@ -86,7 +86,9 @@ export class PostgresMail implements Mail {
           'mail_collect',
           { mailboxes: [...this.mailboxes.keys()] },
         );
-        for (const [mailbox, json] of letters) this.deliver(mailbox, JSON.parse(json) as string);
+        for (const [mailbox, json] of letters) {
+          for (const text of JSON.parse(json) as string[]) this.deliver(mailbox, text);
+        }
         this.collectAgain ||= more;
       }
     } catch {

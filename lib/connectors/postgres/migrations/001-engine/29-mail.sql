@@ -5,9 +5,11 @@ CREATE UNLOGGED TABLE mail (
   id bigint GENERATED ALWAYS AS IDENTITY,
   expires_at timestamptz NOT NULL,
   mailbox text COLLATE "C" NOT NULL,
+  -- A JSON array of the texts that were posted together.
   content text COLLATE "C" NOT NULL,
   PRIMARY KEY (mailbox, id)
 ) WITH (vacuum_truncate = off);
+ALTER TABLE mail ALTER content SET STORAGE EXTERNAL;
 CREATE INDEX mail_expiry ON mail (expires_at);
 
 -- Which mailboxes are open on a topic. Their processes renew the rows.
