@@ -39,7 +39,7 @@ export const FAULTS = {
     needs: 'cluster',
     strike: ({ proxy, random }) => proxy.dropSilently(() => random() < 0.3),
   },
-  'deafen listeners': { weight: 2, needs: 'cluster', strike: ({ proxy }) => proxy.deafenListeners() },
+  'deafen listeners': { weight: 2, needs: 'cluster', strike: ({ proxy }) => proxy.silence('LISTEN') },
   'cut a push after commit': { weight: 8, needs: 'cluster', strike: ({ proxy }) => proxy.cutAfterCommit('.push_') },
   'cut a claim after commit': { weight: 4, needs: 'cluster', strike: ({ proxy }) => proxy.cutAfterCommit('.claim(') },
   'cut a settle after commit': { weight: 4, needs: 'cluster', strike: ({ proxy }) => proxy.cutAfterCommit('.settle(') },

@@ -7,12 +7,12 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import { QueueClient } from '../../dist/index.js';
+import { Proxy } from '../support/proxy.js';
 import { check } from './checker.js';
 import { now } from './clock.js';
 import { Cluster, freePort } from './cluster.js';
 import { Crew } from './crew.js';
 import { FAULTS, SABOTAGE } from './faults.js';
-import { Proxy } from './proxy.js';
 
 /** Each round has its own queue and is checked alone, which bounds the checker's memory. */
 const ROUND_MS = 60_000;
@@ -34,7 +34,7 @@ const random = () => createHash('sha256').update(`${values.seed} ${draws++}`).di
 
 const folder = mkdtempSync(join(tmpdir(), 'queue-history-'));
 const cluster = values.store === 'postgres' ? await Cluster.create() : undefined;
-const proxy = cluster && new Proxy(() => cluster.primary.port);
+const proxy = cluster && new Proxy(() => ({ host: '127.0.0.1', port: cluster.primary.port }));
 const url = proxy ? `postgres://postgres@127.0.0.1:${await proxy.listen()}/postgres` : `file:${join(folder, 'store')}`;
 const store = { url, schema: 'chaos' };
 const usable = Object.entries(FAULTS).filter(([, fault]) => cluster || !fault.needs);
@@ -118,7 +118,7 @@ async function round(queue, durationMs, struck) {
 
 async function cleanUp() {
   await crew?.killAll();
-  proxy?.close();
+  await proxy?.close();
   await cluster?.destroy();
   for (const path of [folder, cluster?.root].filter(Boolean)) rmSync(path, { recursive: true, force: true });
 }

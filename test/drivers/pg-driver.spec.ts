@@ -3,17 +3,17 @@ import { LinkError, SqlError } from '../../lib/connectors/postgres/driver.js';
 import { PgListener } from '../../lib/connectors/postgres/drivers/pg-listener.js';
 import { serverSource } from '../../lib/connectors/postgres/drivers/server-sources.js';
 import { ClientClosedError, ConfigurationError } from '../../lib/core/errors.js';
+import { startProxy } from '../support/proxy.js';
 import { describeOnPostgres, queryTestDatabase, TEST_DATABASE_URL } from '../support/stores.js';
 import { waitFor } from '../support/wait-for.js';
 import { recordingListener, recordingLogger, scalar, TIMEOUT_MS, useResources } from './support.js';
-import { startProxy } from './tcp-proxy.js';
 
 const resources = useResources();
 const channel = `channel_${process.pid}`;
 
 async function proxied() {
   const proxy = await startProxy(TEST_DATABASE_URL!);
-  resources.defer(proxy.close);
+  resources.defer(() => proxy.close());
   return { proxy, driver: resources.driver(proxy.url) };
 }
 
@@ -71,7 +71,13 @@ describeOnPostgres("the pg driver's transactions", () => {
   it('sends nothing extra when the default is READ COMMITTED', async () => {
     const { proxy, driver } = await proxied();
     for (let n = 0; n < 3; n++) await scalar(driver, 'SELECT $1::int', n);
-    expect(proxy.sent().match(/SHOW|BEGIN|COMMIT|SET/g)).toEqual(['SHOW']);
+    expect(proxy.sent().match(/current_setting|BEGIN|COMMIT|SET/g)).toEqual(['current_setting']);
+  });
+
+  it("prepares a statement once on its own connection, and never on the application's", async () => {
+    const sql = `SELECT count(*) FROM pg_prepared_statements`;
+    const [own, borrowing] = [resources.driver(TEST_DATABASE_URL!), resources.driver(poolOfOne())];
+    for (let n = 0; n < 3; n++) expect([await scalar(own, sql), await scalar(borrowing, sql)]).toEqual(['1', '0']);
   });
 
   it('reads committed under another default, also after an error', async () => {

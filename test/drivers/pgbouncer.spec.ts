@@ -25,6 +25,11 @@ describeWithPgBouncer('behind PgBouncer', () => {
     expect(await Promise.all(names.map((queue) => queues.receive(queue, 3)))).toEqual(names.map(() => [1, 2, 3]));
   });
 
+  it('prepares nothing on a server connection that others use', async () => {
+    const driver = resources.driver(await startPooler('transaction'));
+    expect(await scalar(driver, 'SELECT count(*) FROM pg_prepared_statements')).toBe('0');
+  });
+
   it('says once that it cannot listen in transaction mode, and joins no shared connection to the channel', async () => {
     const url = await startPooler('transaction');
     const [driver, listener, logger] = [resources.driver(url), recordingListener(), recordingLogger()];

@@ -1,7 +1,7 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { text } from 'node:stream/consumers';
-import { startProxy } from '../drivers/tcp-proxy.js';
+import { startProxy } from '../support/proxy.js';
 import { createTestStore, describeOnPostgres } from '../support/stores.js';
 
 describeOnPostgres('a busy application closes and exits', () => {

@@ -19,6 +19,10 @@ interface Answer {
   promoted?: boolean;
   lost?: number;
   nextMs?: number | null;
+  /** The number of messages leased. */
+  taken?: number;
+  /** The argument of `read_leased`, if they did not come with the answer. */
+  unread?: string;
   leaseMs: number;
   isolated: boolean;
   exhausted: boolean;
@@ -73,22 +77,26 @@ export class Claims {
     const requestedAt = performance.now();
     let leased = false;
     try {
-      const args = JSON.stringify({ ...request, lease: leaseId, patient });
-      const [json, chunks] = (await database.query(`SELECT * FROM ${database.schema}.claim($1)`, [args]))[0]!;
-      const answer = JSON.parse(json!) as Answer;
+      const args = JSON.stringify({ ...request, lease: leaseId, patient, embedded: database.embedded });
+      let rows = await database.query(`SELECT * FROM ${database.schema}.claim($1)`, [args]);
+      const answer = JSON.parse(rows.shift()![0]!) as Answer;
       if (answer.promoted) this.wakeups.wake(request.queue);
       if (answer.lost) {
         const loss = `A database crash took ${answer.lost} unconsumed messages from the memory tier`;
         this.logger.error(printable(`${loss} of queue "${request.queue}".`));
       }
-      if (!chunks) return { answer };
+      if (!answer.taken) return { answer };
       leased = true;
-      if (signal?.aborted) {
+      if (answer.unread)
+        rows = await database.query(`SELECT * FROM ${database.schema}.read_leased($1)`, [answer.unread]);
+      const runs = readRuns(rows, this.lines);
+      // Messages can be deleted, by their age or by an operator, between being leased and being read.
+      if (signal?.aborted || runs.reduce((sum, run) => sum + run.messages.length, 0) < answer.taken) {
         await this.release(request.queue, leaseId);
-        return { answer };
+        return { answer: { ...answer, nextMs: 0 } };
       }
       const { leaseMs, isolated, exhausted } = answer;
-      const claim: Claim = { leaseId, leaseMs, runs: readRuns(chunks, this.lines), requestedAt, isolated, exhausted };
+      const claim: Claim = { leaseId, leaseMs, runs, requestedAt, isolated, exhausted };
       return { answer, claim };
     } catch (error) {
       if (leased) await this.release(request.queue, leaseId);

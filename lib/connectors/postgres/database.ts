@@ -6,7 +6,7 @@ import { describeError, printable } from '../../core/describe-error.js';
 import { ClientClosedError, StoreUnavailableError } from '../../core/errors.js';
 import { LinkError, type Driver, type Parameter } from './driver.js';
 import { migrate } from './migrator.js';
-import { Notifier } from './notifier.js';
+import { Notifier, type Hint } from './notifier.js';
 import { isDeadlock, toQueueError } from './store-errors.js';
 
 const DEFAULT_TIMEOUT_MS = 30_000;
@@ -35,6 +35,10 @@ export class Database {
     this.schemaName = driver.schema ?? options.schema;
     this.schema = pg.escapeIdentifier(this.schemaName);
     this.notifier = new Notifier(driver, this.schemaName);
+  }
+
+  get embedded(): boolean {
+    return this.driver.embedded;
   }
 
   get closed(): boolean {
@@ -79,8 +83,12 @@ export class Database {
     }
   }
 
-  notify(topic: string): void {
-    if (!this.closed) this.notifier.notify(topic);
+  notify(topic: string, carried = false): void {
+    if (!this.closed) this.notifier.notify(topic, carried);
+  }
+
+  hintToCarry(topic: string): Hint | undefined {
+    return this.notifier.toCarry(topic);
   }
 
   onNotify(topic: string, listener: () => void): () => void {

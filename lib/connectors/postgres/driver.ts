@@ -1,6 +1,9 @@
 /** Arrays and JSON are passed as their literal text and cast in the statement. */
 export type Parameter = string | number | boolean | null;
 
+/** Each row is an array of its columns, as PostgreSQL's text. */
+export type Rows = (string | null)[][];
+
 /** A failure that the database reported, so the statement did not commit. */
 export class SqlError extends Error {
   constructor(
@@ -39,11 +42,10 @@ export interface Driver {
   readonly description: string;
   /** Replaces the configured schema, for a driver whose stores share one database. */
   readonly schema?: string;
-  /**
-   * Resolves to the rows, each an array of its columns as PostgreSQL's text.
-   * @param timeoutMs Silence for this long is a `LinkError`.
-   */
-  query(sql: string, parameters: readonly Parameter[], timeoutMs: number): Promise<(string | null)[][]>;
+  /** The store runs inside one of the application's processes. */
+  readonly embedded: boolean;
+  /** @param timeoutMs Silence for this long is a `LinkError`. */
+  query(sql: string, parameters: readonly Parameter[], timeoutMs: number): Promise<Rows>;
   /** Runs several statements as one transaction. */
   script(sql: string, timeoutMs: number): Promise<void>;
   /** Listens until closed, reconnecting by itself. Never throws: notifications are hints. */

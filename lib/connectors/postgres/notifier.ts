@@ -6,13 +6,16 @@ import type { Driver } from './driver.js';
 const SPACING_MS = 2;
 const TIMEOUT_MS = 10_000;
 
-/** Hints to the other processes on a store. They are sent after the commit, as NOTIFY inside one serialises commits. */
+export type Hint = [channel: string, payload: string];
+
+/** Hints to the other processes on a store. Under load they follow the commit, as NOTIFY inside one serialises commits. */
 export class Notifier {
   private readonly channel: string;
   private readonly origin = randomUUID();
   private readonly listeners = new Map<string, Set<() => void>>();
   private readonly pending = new Set<string>();
   private listening = false;
+  private quietAt = 0;
   private sending: Promise<void> | undefined;
 
   constructor(
@@ -22,11 +25,20 @@ export class Notifier {
     this.channel = `queue_${createHash('sha256').update(schema).digest('hex').slice(0, 24)}`;
   }
 
-  /** Listeners in this process hear it at once. */
-  notify(topic: string): void {
+  /** A hint for a statement to send with its own commit, unless hints are coming thick. */
+  toCarry(topic: string): Hint | undefined {
+    return this.sending || performance.now() < this.quietAt ? undefined : [this.channel, this.origin + topic];
+  }
+
+  /** Listeners in this process hear it at once. The others have heard it already if it was `carried`. */
+  notify(topic: string, carried: boolean): void {
     this.hear(topic);
-    this.pending.add(topic);
-    this.sending ??= this.send();
+    if (carried) {
+      this.quietAt = performance.now() + SPACING_MS;
+    } else {
+      this.pending.add(topic);
+      this.sending ??= this.send();
+    }
   }
 
   /** The listener is also called when hints may have been missed. */

@@ -51,11 +51,12 @@ export class Pushes {
       for (let plain = isPlain(calls); ;) {
         const { args, lines } = (plain ? toSegments : toMessages)(calls, this.lines, this.isEncrypted(queue));
         const name = plain ? 'push_segments' : 'push_messages';
-        const answer = await this.send<PushAnswer>(name, { ...args, ...mark, queue }, lines, doubt);
+        const hint = this.wakeups.hintToCarry(queue);
+        const answer = await this.send<PushAnswer>(name, { ...args, ...mark, queue, hint }, lines, doubt);
         if (answer.resend === 'messages') plain = false;
         else if (answer.resend) this.correctEncryption(queue, args.encrypted);
         else {
-          this.wakeups.wake(queue);
+          if (answer.hint !== 'needless') this.wakeups.wake(queue, answer.hint === 'sent');
           return toVerdicts(queue, calls, answer);
         }
       }

@@ -1,4 +1,5 @@
 import type { Database } from './database.js';
+import type { Hint } from './notifier.js';
 
 /** Above this many different watches on a queue, one probe is cheaper than a claim for each. */
 const MAX_DIRECT_WAKES = 8;
@@ -38,9 +39,16 @@ export class Wakeups {
     database.everyTick(() => this.probe([...this.queues.values()]));
   }
 
-  /** Tells consumers in every process that the queue may have work. */
-  wake(queue: string): void {
-    this.database.notify(topicOf(queue));
+  /**
+   * Tells consumers in every process that the queue may have work.
+   * @param carried A commit has told the other processes.
+   */
+  wake(queue: string, carried = false): void {
+    this.database.notify(topicOf(queue), carried);
+  }
+
+  hintToCarry(queue: string): Hint | undefined {
+    return this.database.hintToCarry(topicOf(queue));
   }
 
   /** Begin before the first claim, so that no hint falls between it and the wait. */

@@ -1,6 +1,8 @@
 import { createTestStore, type StoreKind } from '../../support/stores.js';
 import { describeConnectorContract } from '../index.js';
 import { describeEncryption } from './encryption.js';
+import { describeHints } from './hints.js';
+import { describeLargeClaims } from './large-claims.js';
 import { describeMigrations } from './migrations.js';
 import { describeReclaiming } from './reclaiming.js';
 
@@ -15,5 +17,7 @@ export function describeEngineContract(kind: StoreKind, url?: () => string): voi
   });
   describeEncryption(harness);
   describeReclaiming(harness);
+  describeLargeClaims(harness);
+  describeHints(harness);
   describeMigrations(harness);
 }

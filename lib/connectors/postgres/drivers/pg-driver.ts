@@ -1,13 +1,11 @@
 import type pg from 'pg';
 import type { QueueLogger } from '../../../core/connector.js';
 import { ClientClosedError } from '../../../core/errors.js';
-import { type Driver, LinkError, type Listener, type Parameter, SqlError } from '../driver.js';
-import { type ConnectionSource, ignore, sever } from './connection-source.js';
+import { type Driver, LinkError, type Listener, type Parameter, type Rows, SqlError } from '../driver.js';
+import { type ConnectionSource, ignore, OwnPoolSource, sever } from './connection-source.js';
 import { connectFailure, statementFailure } from './pg-errors.js';
 import { PgListener } from './pg-listener.js';
 import { onSilence } from './silence-timer.js';
-
-type Rows = (string | null)[][];
 
 /** Covers a first boot or a recovery of the embedded store on a slow machine. */
 const BOOT_TIMEOUT_MS = 120_000;
@@ -18,17 +16,30 @@ const keepText = (text: string) => text;
 /** Overrides the type parsers that the application may have set, on its pool or for the whole process. */
 const TEXT_TYPES = { getTypeParser: () => keepText } as pg.CustomTypesConfig;
 
-async function select(client: pg.Client, text: string, values: readonly Parameter[] = []): Promise<Rows> {
-  return (await client.query({ text, values: values as Parameter[], rowMode: 'array', types: TEXT_TYPES })).rows;
+async function select(
+  client: pg.Client,
+  text: string,
+  values: readonly Parameter[] = [],
+  name?: string,
+): Promise<Rows> {
+  return (await client.query({ name, text, values: values as Parameter[], rowMode: 'array', types: TEXT_TYPES })).rows;
 }
 
-/** Statements are unnamed and set nothing on the session, so a pooler may move them between server connections. */
+interface Session {
+  defaultsToReadCommitted: boolean;
+  /** Nobody else uses the server's end of it, so a prepared statement stays prepared. */
+  exclusive: boolean;
+}
+
+/** Statements set nothing on a session that is shared, so a pooler may move them between server connections. */
 export class PgDriver implements Driver {
   readonly description: string;
+  readonly embedded: boolean;
   private readonly listeners: PgListener[] = [];
   /** Fails each wait and statement that is under way. */
   private readonly aborts = new Set<(error: Error) => void>();
-  private readonly defaultsToReadCommitted = new WeakMap<pg.Client, boolean>();
+  private readonly sessions = new WeakMap<pg.Client, Session>();
+  private readonly statementNames = new Map<string, string>();
   private closing: Promise<void> | undefined;
 
   constructor(
@@ -36,14 +47,17 @@ export class PgDriver implements Driver {
     private readonly logger: QueueLogger,
   ) {
     this.description = source.description;
+    this.embedded = source.embedded;
   }
 
   query(sql: string, parameters: readonly Parameter[], timeoutMs: number): Promise<Rows> {
     return this.withClient(timeoutMs, async (client) => {
-      if (this.defaultsToReadCommitted.get(client)) return select(client, sql, parameters);
+      const { defaultsToReadCommitted, exclusive } = this.sessions.get(client)!;
+      const name = exclusive ? this.nameOf(sql) : undefined;
+      if (defaultsToReadCommitted) return select(client, sql, parameters, name);
       await client.query('BEGIN ISOLATION LEVEL READ COMMITTED');
       try {
-        const rows = await select(client, sql, parameters);
+        const rows = await select(client, sql, parameters, name);
         await client.query('COMMIT');
         return rows;
       } catch (error) {
@@ -67,13 +81,19 @@ export class PgDriver implements Driver {
     return (this.closing ??= this.shutDown());
   }
 
+  private nameOf(sql: string): string {
+    let name = this.statementNames.get(sql);
+    if (name === undefined) this.statementNames.set(sql, (name = `queue_${this.statementNames.size}`));
+    return name;
+  }
+
   private async shutDown(): Promise<void> {
     for (const abort of this.aborts) abort(new ClientClosedError());
     await Promise.all([...this.listeners.map((listener) => listener.close()), this.source.close()]);
   }
 
   private async withClient<T>(timeoutMs: number, work: (client: pg.Client) => Promise<T>): Promise<T> {
-    const { embedded } = this.source;
+    const { embedded } = this;
     for (let handovers = 0; ; handovers++) {
       const startedAt = performance.now();
       try {
@@ -107,7 +127,7 @@ export class PgDriver implements Driver {
     let broken = false;
     try {
       if (this.closing) throw new ClientClosedError();
-      if (!this.defaultsToReadCommitted.has(client)) await this.inspect(client, timeoutMs);
+      if (!this.sessions.has(client)) await this.inspect(client, timeoutMs);
       return await this.guard(work(client), client, timeoutMs);
     } catch (error) {
       const failure = statementFailure(error);
@@ -123,8 +143,14 @@ export class PgDriver implements Driver {
   /** Once for each connection, so that the usual default costs a statement nothing. */
   private async inspect(client: pg.Client, timeoutMs: number): Promise<void> {
     try {
-      const rows = await this.guard(select(client, 'SHOW default_transaction_isolation'), client, timeoutMs);
-      this.defaultsToReadCommitted.set(client, rows[0]?.[0] === 'read committed');
+      const sql = `SELECT current_setting('default_transaction_isolation'), pg_backend_pid()`;
+      const [isolation, pid] = (await this.guard(select(client, sql), client, timeoutMs))[0]!;
+      // A pooler makes up the process id that it greets a client with. The embedded store greets with none.
+      const direct = Number(pid) === (client as { processID?: number }).processID;
+      this.sessions.set(client, {
+        defaultsToReadCommitted: isolation === 'read committed',
+        exclusive: direct && this.source instanceof OwnPoolSource,
+      });
     } catch (cause) {
       const failure = statementFailure(cause);
       throw failure instanceof ClientClosedError ? failure : new LinkError(failure.message, false, { cause });

@@ -27,14 +27,13 @@ BEGIN
   RAISE EXCEPTION USING ERRCODE = 'Q0001', MESSAGE = p_message, DETAIL = p_code;
 END $$;
 
--- Advisory locks are keyed by a table's oid, which keeps stores in different schemas apart.
-CREATE FUNCTION _lock_queue(p_queue_id int, p_exclusive boolean) RETURNS void LANGUAGE plpgsql AS $$
+-- Advisory locks are keyed by a table's oid, which keeps stores in different schemas apart. This one goes by name, so
+-- that it can be taken before the queue is read.
+CREATE FUNCTION _lock_queue(p_name text, p_exclusive boolean) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  v_key bigint := hashtextextended(p_name COLLATE "C", 'queues'::regclass::oid::bigint);
 BEGIN
-  IF p_exclusive THEN
-    PERFORM pg_advisory_xact_lock('queues'::regclass::oid::int, p_queue_id);
-  ELSE
-    PERFORM pg_advisory_xact_lock_shared('queues'::regclass::oid::int, p_queue_id);
-  END IF;
+  PERFORM CASE WHEN p_exclusive THEN pg_advisory_xact_lock(v_key) ELSE pg_advisory_xact_lock_shared(v_key) END;
 END $$;
 
 CREATE FUNCTION _count(

@@ -2,21 +2,16 @@
 CREATE FUNCTION _ensure_queue(p_name text, p_exclusive boolean DEFAULT false) RETURNS queues LANGUAGE plpgsql AS $$
 DECLARE
   v_queue queues;
-  v_id int;
 BEGIN
+  PERFORM _lock_queue(p_name, p_exclusive);
   LOOP
-    SELECT id INTO v_id FROM queues WHERE name = p_name;
+    SELECT * INTO v_queue FROM queues WHERE name = p_name;
+    IF FOUND THEN RETURN v_queue; END IF;
+    INSERT INTO queues (name, own_group_id, created_at) VALUES (p_name, nextval('groups_id_seq'), _now())
+    ON CONFLICT (name) DO NOTHING RETURNING * INTO v_queue;
     IF FOUND THEN
-      PERFORM _lock_queue(v_id, p_exclusive);
-      SELECT * INTO v_queue FROM queues WHERE id = v_id;
-      IF FOUND THEN RETURN v_queue; END IF;
-    ELSE
-      INSERT INTO queues (name, own_group_id, created_at) VALUES (p_name, nextval('groups_id_seq'), _now())
-      ON CONFLICT (name) DO NOTHING RETURNING * INTO v_queue;
-      IF FOUND THEN
-        INSERT INTO groups VALUES (v_queue.own_group_id, v_queue.id, '', _now(), '"beginning"', false);
-        INSERT INTO sweeps VALUES (v_queue.id, _now());
-      END IF;
+      INSERT INTO groups VALUES (v_queue.own_group_id, v_queue.id, '', _now(), '"beginning"', false);
+      INSERT INTO sweeps VALUES (v_queue.id, _now());
     END IF;
   END LOOP;
 END $$;
@@ -38,7 +33,7 @@ DECLARE
   v_group groups;
   v_now timestamptz := _now();
 BEGIN
-  PERFORM _lock_queue(p_queue.id, true);
+  PERFORM _lock_queue(p_queue.name, true);
   SELECT * INTO v_group FROM groups WHERE queue_id = p_queue.id AND name = p_name;
   IF v_group.active THEN RETURN v_group; END IF;
 

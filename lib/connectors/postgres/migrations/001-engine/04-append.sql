@@ -1,96 +1,113 @@
--- Segments that have no offsets yet, as parallel arrays.
-CREATE TYPE segment_list AS (partitions text[], counts int[], lines text[], in_memory boolean[]);
+-- Messages that have no offsets yet, as parallel arrays.
+CREATE TYPE line_list AS (partitions text[], lines text[]);
 
--- Packs messages into segments of about 64 KiB. The first p_in_memory of them are for the memory tier.
-CREATE FUNCTION _pack(p_partitions text[], p_lines text[], p_in_memory bigint DEFAULT 0) RETURNS segment_list
-LANGUAGE plpgsql AS $$
-DECLARE
-  v_packed segment_list;
-BEGIN
-  SELECT array_agg(partition), array_agg(count), array_agg(lines), array_agg(in_memory) INTO v_packed
+-- Segments that have no offsets yet. `partitions` has each name once, in order, and `totals` its number of messages.
+-- The other arrays have an element for each segment: its partition's position, its number of messages, how many of the
+-- partition's come after it, and whether it is for the memory tier. `in_memory` is null when none is.
+CREATE TYPE segment_layout AS (
+  partitions text[], totals int[], slots int[], counts int[], behind int[], in_memory boolean[]
+);
+
+CREATE FUNCTION _placed(p_layout segment_layout, p_text text, p_partition_ids bigint[], p_heads bigint[])
+RETURNS TABLE (partition_id bigint, first_offset bigint, last_offset bigint, lines text, in_memory boolean)
+LANGUAGE sql IMMUTABLE AS $$
+  SELECT p_partition_ids[slot], p_heads[slot] - behind - count + 1, p_heads[slot] - behind, lines, in_memory
   FROM (
-    SELECT partition, count(*)::int, string_agg(p_lines[n], E'\n' ORDER BY n) AS lines, n <= p_in_memory AS in_memory
-    FROM (
-      SELECT partition COLLATE "C", n,
-             sum(octet_length(p_lines[n])) OVER (PARTITION BY partition COLLATE "C" ORDER BY n) / 65536 AS part
-      FROM unnest(p_partitions) WITH ORDINALITY m (partition, n)
-    ) placed
-    GROUP BY partition, part, n <= p_in_memory
-    ORDER BY min(n)
-  ) packed;
-  RETURN v_packed;
-END $$;
+    SELECT unnest(p_layout.slots) AS slot, unnest(p_layout.counts) AS count, unnest(p_layout.behind) AS behind,
+           unnest(p_layout.in_memory) AS in_memory, string_to_table(p_text COLLATE "C", E'\x1e') AS lines
+  ) s
+$$;
 
--- Gives segments their offsets, in the order given, and makes their partitions ready in every group.
+-- Gives segments their offsets and makes their partitions ready in every group. p_text has the segments, separated by
+-- 0x1e. Returns false if each partition is under a lease in every group, so that no waiting claim has anything to gain.
 -- The caller holds the queue's lock. One transaction appends to a queue once, or it would lock cursors out of order.
-CREATE FUNCTION _append(
-  p_queue queues, p_partitions text[], p_counts int[], p_lines text[], p_only_group_id int DEFAULT NULL,
-  p_in_memory boolean[] DEFAULT NULL
-) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION _append(p_queue queues, p_layout segment_layout, p_text text, p_only_group_id int DEFAULT NULL)
+RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
-  v_now timestamptz := _now();
-  v_ready_at timestamptz := v_now + _ms(p_queue.window_buffer_ms);
+  v_ready_at timestamptz := _now() + _ms(p_queue.window_buffer_ms);
   v_buffered boolean := p_queue.window_buffer_ms > 0;
-  v_own_group_id int := p_queue.own_group_id;
   v_group_id int;
-  -- One element for each partition, in name order.
-  v_names text[];
-  v_totals bigint[];
   v_ids bigint[];
   v_heads bigint[];
-  v_pushed bigint;
+  v_claimable boolean;
   v_created_ms bigint;
 BEGIN
-  SELECT array_agg(partition), array_agg(total), sum(total) INTO v_names, v_totals, v_pushed
-  FROM (
-    SELECT partition COLLATE "C", sum(count) AS total FROM unnest(p_partitions, p_counts) s (partition, count)
-    GROUP BY 1 ORDER BY 1
-  ) totals;
-  IF v_pushed IS NULL THEN RETURN; END IF;
-
   WITH own AS (
     INSERT INTO cursors AS c (group_id, partition, partition_id, head, ready_at)
-    SELECT v_own_group_id, partition, nextval('partition_ids'), total, v_ready_at
-    FROM unnest(v_names, v_totals) t (partition, total)
+    SELECT p_queue.own_group_id, unnest(p_layout.partitions), nextval('partition_ids'), unnest(p_layout.totals), v_ready_at
     ON CONFLICT (group_id, partition) DO UPDATE
     SET head = c.head + excluded.head,
         ready_at = CASE WHEN c.ready_at IS NULL OR (v_buffered AND c.lease IS NULL)
                         THEN greatest(c.ready_at, v_ready_at) ELSE c.ready_at END
-    RETURNING partition_id, head
+    RETURNING partition_id, head, lease
   )
-  SELECT array_agg(partition_id), array_agg(head) INTO v_ids, v_heads FROM own;
+  SELECT array_agg(partition_id), array_agg(head), bool_or(lease IS NULL) INTO v_ids, v_heads, v_claimable FROM own;
 
   -- Read under the partitions' locks, so that time rises with offsets.
   v_created_ms := _epoch_ms(_now());
-  WITH placed AS NOT MATERIALIZED (
-    SELECT v_ids[k] AS partition_id, v_heads[k] - v_totals[k] + through - count + 1 AS first_offset,
-           v_heads[k] - v_totals[k] + through AS last_offset, n
-    FROM (
-      SELECT n, count, dense_rank() OVER (ORDER BY partition COLLATE "C") AS k,
-             sum(count) OVER (PARTITION BY partition COLLATE "C" ORDER BY n ROWS UNBOUNDED PRECEDING) AS through
-      FROM unnest(p_partitions, p_counts) WITH ORDINALITY s (partition, count, n)
-    ) ranked
-  ), in_memory AS (
-    INSERT INTO memory_segments
-    SELECT partition_id, first_offset, last_offset, v_created_ms, p_only_group_id, p_lines[n]
-    FROM placed WHERE true = ANY (p_in_memory) AND p_in_memory[n]
-  )
   INSERT INTO segments
-  SELECT partition_id, first_offset, last_offset, v_created_ms, p_only_group_id, p_lines[n]
-  FROM placed WHERE p_in_memory[n] IS NOT TRUE;
+  SELECT partition_id, first_offset, last_offset, v_created_ms, p_only_group_id, lines
+  FROM _placed(p_layout, p_text, v_ids, v_heads) WHERE in_memory IS NOT TRUE;
+  IF p_layout.in_memory IS NOT NULL THEN
+    INSERT INTO memory_segments
+    SELECT partition_id, first_offset, last_offset, v_created_ms, p_only_group_id, lines
+    FROM _placed(p_layout, p_text, v_ids, v_heads) WHERE in_memory;
+  END IF;
 
   FOR v_group_id IN SELECT id FROM groups WHERE queue_id = p_queue.id AND name > '' ORDER BY id LOOP
-    INSERT INTO cursors AS c (group_id, partition, partition_id, head, done, ready_at, skipped)
-    SELECT v_group_id, partition, partition_id, head, head - total, v_ready_at,
-           CASE WHEN head > total THEN _span(1, head - total) END
-    FROM unnest(v_names, v_ids, v_heads, v_totals) t (partition, partition_id, head, total)
-    ON CONFLICT (group_id, partition) DO UPDATE
-    SET head = excluded.head,
-        ready_at = CASE WHEN c.ready_at IS NULL OR (v_buffered AND c.lease IS NULL)
-                        THEN greatest(c.ready_at, v_ready_at) ELSE c.ready_at END;
+    WITH named AS (
+      INSERT INTO cursors AS c (group_id, partition, partition_id, head, done, ready_at, skipped)
+      SELECT v_group_id, partition, partition_id, head, head - total, v_ready_at,
+             CASE WHEN head > total THEN _span(1, head - total) END
+      FROM unnest(p_layout.partitions, v_ids, v_heads, p_layout.totals) t (partition, partition_id, head, total)
+      ON CONFLICT (group_id, partition) DO UPDATE
+      SET head = excluded.head,
+          ready_at = CASE WHEN c.ready_at IS NULL OR (v_buffered AND c.lease IS NULL)
+                          THEN greatest(c.ready_at, v_ready_at) ELSE c.ready_at END
+      RETURNING lease
+    )
+    SELECT v_claimable OR bool_or(lease IS NULL) INTO v_claimable FROM named;
   END LOOP;
 
-  PERFORM _count(v_own_group_id, p_pushed => v_pushed);
+  PERFORM _count(p_queue.own_group_id, p_pushed => (SELECT sum(total) FROM unnest(p_layout.totals) total));
+  RETURN v_claimable;
+END $$;
+
+-- Packs what was due and then the new messages into segments of about 64 KiB, and appends them.
+-- The first p_in_memory of the new ones are for the memory tier.
+CREATE FUNCTION _append_lines(
+  p_queue queues, p_due line_list, p_partitions text[] DEFAULT NULL, p_lines text[] DEFAULT NULL,
+  p_in_memory bigint DEFAULT 0, p_only_group_id int DEFAULT NULL
+) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  v_due int := coalesce(cardinality(p_due.lines), 0);
+  v_packed record;
+BEGIN
+  IF v_due > 0 THEN
+    p_partitions := p_due.partitions || p_partitions;
+    p_lines := p_due.lines || p_lines;
+  END IF;
+  IF p_lines IS NULL THEN RETURN; END IF;
+
+  SELECT ROW(
+           array_agg(partition) FILTER (WHERE behind = 0), array_agg(total) FILTER (WHERE behind = 0), array_agg(slot),
+           array_agg(count), array_agg(behind), array_agg(in_memory) FILTER (WHERE p_in_memory > 0)
+         )::segment_layout AS layout, string_agg(lines, E'\x1e') AS text
+  INTO v_packed
+  FROM (
+    SELECT partition, count(*), string_agg(p_lines[n], E'\n' ORDER BY n) AS lines, stretch = 1 AS in_memory,
+           dense_rank() OVER (ORDER BY partition) AS slot, sum(count(*)) OVER (PARTITION BY partition) AS total,
+           sum(count(*)) OVER (PARTITION BY partition) - max(place) AS behind
+    FROM (
+      SELECT partition COLLATE "C", n, (n > v_due)::int + (n > v_due + p_in_memory)::int AS stretch,
+             row_number() OVER so_far AS place, sum(octet_length(p_lines[n])) OVER so_far / 65536 AS part
+      FROM unnest(p_partitions) WITH ORDINALITY m (partition, n)
+      WINDOW so_far AS (PARTITION BY partition COLLATE "C" ORDER BY n ROWS UNBOUNDED PRECEDING)
+    ) placed
+    GROUP BY partition, part, stretch
+    ORDER BY partition
+  ) segments;
+  PERFORM _append(p_queue, v_packed.layout, v_packed.text, p_only_group_id);
 END $$;
 
 -- Records ids, and returns the positions of those that are duplicates: remembered, or earlier in the arrays.

@@ -1,6 +1,6 @@
--- Removes due messages from staging and packs them for _append: all of the given partitions', or else the oldest few
+-- Removes due messages from staging for _append_lines: all of the given partitions', or else the oldest few
 -- thousand. Promotions of a queue take turns, so that an older message is never appended after a newer one.
-CREATE FUNCTION _take_due(p_queue queues, p_partitions text[]) RETURNS segment_list LANGUAGE plpgsql AS $$
+CREATE FUNCTION _take_due(p_queue queues, p_partitions text[]) RETURNS line_list LANGUAGE plpgsql AS $$
 DECLARE
   v_now timestamptz := _now();
   v_rows tid[];
@@ -46,7 +46,7 @@ BEGIN
     v_partitions[v_position] := NULL;
     v_lines[v_position] := NULL;
   END LOOP;
-  RETURN _pack(array_remove(v_partitions, NULL), array_remove(v_lines, NULL));
+  RETURN (nullif(array_remove(v_partitions, NULL), '{}'), nullif(array_remove(v_lines, NULL), '{}'));
 END $$;
 
 -- Returns whether anything joined a partition.
@@ -54,13 +54,13 @@ CREATE FUNCTION _promote(p_queue_name text) RETURNS boolean LANGUAGE plpgsql AS 
 DECLARE
   v_now timestamptz := _now();
   v_queue queues;
-  v_due segment_list;
+  v_due line_list;
 BEGIN
   PERFORM FROM staged WHERE queue = p_queue_name AND due_at <= v_now ORDER BY due_at, id LIMIT 1;
   IF NOT FOUND THEN RETURN false; END IF;
   v_queue := _ensure_queue(p_queue_name);
   v_due := _take_due(v_queue, NULL);
-  PERFORM _append(v_queue, v_due.partitions, v_due.counts, v_due.lines);
+  PERFORM _append_lines(v_queue, v_due);
   RETURN v_due.partitions IS NOT NULL;
 END $$;
 

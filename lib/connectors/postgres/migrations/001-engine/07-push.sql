@@ -23,58 +23,65 @@ BEGIN
   RETURN p_answer;
 END $$;
 
--- Appends what was due, then the new segments.
-CREATE FUNCTION _append_after(
-  p_queue queues, p_due segment_list, p_partitions text[], p_counts int[], p_lines text[], p_in_memory boolean[]
-) RETURNS void LANGUAGE plpgsql AS $$
+-- Adds p.hint, a channel and a payload, to this commit, which spares an idle consumer the wait for a second statement.
+-- NOTIFY holds one lock through its commit, so a push that would queue behind another's leaves the hint to its caller.
+-- So does one that a full notification queue could fail.
+CREATE FUNCTION _try_hint(p jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
 BEGIN
-  IF p_due.partitions IS NULL THEN
-    PERFORM _append(p_queue, p_partitions, p_counts, p_lines, NULL, p_in_memory);
-  ELSE
-    PERFORM _append(
-      p_queue, p_due.partitions || p_partitions, p_due.counts || p_counts, p_due.lines || p_lines, NULL,
-      p_due.in_memory || p_in_memory
-    );
+  IF NOT (p ? 'hint' AND pg_try_advisory_xact_lock('producers'::regclass::oid::int, 0) AND pg_notification_queue_usage() < 0.5)
+  THEN
+    RETURN '{}';
   END IF;
+  PERFORM pg_notify(p->'hint'->>0, p->'hint'->>1);
+  RETURN '{"hint": "sent"}';
 END $$;
 
 -- The fast path: segments that the client packed, with no chosen ids and no delays, stored all together.
 -- Stores nothing and answers `resend` when the calls need verdicts of their own, or other encryption.
-CREATE FUNCTION push_segments(p jsonb, p_lines text) RETURNS jsonb LANGUAGE plpgsql AS $$
+CREATE FUNCTION push_segments(p jsonb, p_text text) RETURNS jsonb LANGUAGE plpgsql SET work_mem = '16MB' AS $$
 DECLARE
   v_queue queues := _ensure_queue(p->>'queue');
-  v_partitions text[] := _names(p->>'partitions');
-  v_total bigint := p->>'total';
+  v_layout segment_layout := (
+    _names(p->>'partitions'), p->>'totals', p->>'slots', p->>'counts', p->>'behind', NULL
+  )::segment_layout;
+  v_total bigint;
   v_usage queue_usage;
-  v_in_memory boolean := false;
   v_answer jsonb;
-  v_due segment_list;
+  v_due line_list;
 BEGIN
   IF v_queue.encrypted <> (p->'encrypted')::boolean THEN RETURN '{"resend": "encryption"}'; END IF;
   IF v_queue.delivery_delay_ms > 0 OR _size_refusal(v_queue, (p->'smallest')::int, (p->'largest')::int) IS NOT NULL THEN
     RETURN '{"resend": "messages"}';
   END IF;
   IF _is_counted(v_queue) THEN
+    v_total := p->'total';
     v_usage := _lock_usage(v_queue, v_total);
-    v_in_memory := v_usage.in_memory < v_queue.max_messages_in_memory;
-    IF v_usage.total + v_total > _capacity(v_queue)
-      OR (v_in_memory AND v_usage.in_memory + v_total > v_queue.max_messages_in_memory)
-    THEN
-      RETURN '{"resend": "messages"}';
+    IF v_usage.total + v_total > _capacity(v_queue) THEN RETURN '{"resend": "messages"}'; END IF;
+    IF v_usage.in_memory < v_queue.max_messages_in_memory THEN
+      IF v_usage.in_memory + v_total > v_queue.max_messages_in_memory THEN RETURN '{"resend": "messages"}'; END IF;
+      v_layout.in_memory := array_fill(true, ARRAY[cardinality(v_layout.slots)]);
     END IF;
   END IF;
 
   v_answer := _earlier_answer(p);
   IF v_answer IS NOT NULL THEN RETURN v_answer; END IF;
 
-  IF v_usage.queue_id IS NOT NULL THEN PERFORM _add_usage(v_queue, v_total, v_total * v_in_memory::int); END IF;
-  v_due := _take_due(v_queue, v_partitions);
-  PERFORM _append_after(
-    v_queue, v_due, v_partitions, (p->>'counts')::int[], string_to_array(p_lines, E'\x1e'),
-    CASE WHEN v_in_memory THEN array_fill(true, ARRAY[cardinality(v_partitions)]) END
-  );
-  IF v_in_memory AND v_due.partitions IS NULL THEN PERFORM set_config('synchronous_commit', 'off', true); END IF;
-  RETURN '{}';
+  IF v_total IS NOT NULL THEN PERFORM _add_usage(v_queue, v_total, v_total * (v_layout.in_memory IS NOT NULL)::int); END IF;
+  v_due := _take_due(v_queue, v_layout.partitions);
+  IF v_due.lines IS NOT NULL THEN
+    PERFORM _append_lines(
+      v_queue, v_due,
+      ARRAY(
+        SELECT v_layout.partitions[slot] FROM unnest(v_layout.slots, v_layout.counts) s (slot, count), generate_series(1, count)
+      ),
+      string_to_array(replace(p_text, E'\x1e', E'\n'), E'\n'), CASE WHEN v_layout.in_memory IS NULL THEN 0 ELSE v_total END
+    );
+    RETURN '{}';
+  END IF;
+
+  IF v_layout.in_memory IS NOT NULL THEN PERFORM set_config('synchronous_commit', 'off', true); END IF;
+  IF NOT _append(v_queue, v_layout, p_text) THEN RETURN '{"hint": "needless"}'; END IF;
+  RETURN _try_hint(p);
 END $$;
 
 -- The messages of a push, numbered from 1. Each is [call, partition, bytes, chosen id or null, delayMs, dueAt].
@@ -108,8 +115,7 @@ DECLARE
   v_refusals jsonb[] := '{}';
   v_n bigint;
   v_admitted bigint := 0;
-  v_due segment_list;
-  v_new segment_list;
+  v_due line_list;
   v_direct_partitions text[];
   v_direct_lines text[];
   v_each_call boolean;
@@ -171,8 +177,7 @@ BEGIN
   IF v_usage.queue_id IS NOT NULL THEN
     PERFORM _add_usage(p_queue, v_admitted, least(v_memory_room, coalesce(cardinality(v_direct_lines), 0)));
   END IF;
-  v_new := _pack(v_direct_partitions, v_direct_lines, v_memory_room);
-  PERFORM _append_after(p_queue, v_due, v_new.partitions, v_new.counts, v_new.lines, v_new.in_memory);
+  PERFORM _append_lines(p_queue, v_due, v_direct_partitions, v_direct_lines, v_memory_room);
   RETURN jsonb_strip_nulls(
     jsonb_build_object('refusals', nullif(v_refusals, '{}'), 'duplicates', nullif(v_duplicates, '{}'))
   );
@@ -186,7 +191,7 @@ BEGIN
   RETURN coalesce(
     _earlier_answer(p),
     _record_answer(p, _push_messages(v_queue, p->'messages', string_to_array(p_lines, E'\n'), false))
-  );
+  ) || _try_hint(p);
 END $$;
 
 -- Stages one message for the engine itself. Returns why it was refused, or null.

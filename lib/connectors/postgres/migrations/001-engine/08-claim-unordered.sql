@@ -12,17 +12,28 @@ AS $$ SELECT coalesce(p_blame = 2 AND p_expiries >= 3 AND p_attempts >= p_max_at
 CREATE FUNCTION _run_limit(p_expiries int) RETURNS bigint LANGUAGE sql IMMUTABLE
 AS $$ SELECT CASE WHEN p_expiries > 0 THEN 20::bigint END $$;
 
--- Part of a segment as a claim returns it: a header line, then the lines of the offsets asked for.
-CREATE FUNCTION _chunk(
-  p_partition text, p_partition_id bigint, p_attempts int, p_first bigint, p_last bigint, p_segment_first bigint,
-  p_segment_last bigint, p_created_ms bigint, p_lines text
-) RETURNS text LANGUAGE sql STABLE AS $$
-  SELECT concat(
-    p_partition, E'\t', p_partition_id, E'\t', p_attempts, E'\t', greatest(p_first, p_segment_first), E'\t', p_created_ms, E'\n',
-    CASE WHEN p_first <= p_segment_first AND p_last >= p_segment_last THEN p_lines ELSE array_to_string(
-      (string_to_array(p_lines, E'\n'))[p_first - p_segment_first + 1 : p_last - p_segment_first + 1], E'\n'
-    ) END
-  )
+-- Offsets that a claim has leased. `label` is the partition's name, its id and the attempts spent, separated by tabs.
+-- `segment_end` is the last offset of the last segment that holds any of them.
+CREATE TYPE run AS (label text, partition_id bigint, first bigint, last bigint, segment_end bigint);
+CREATE TYPE leased_runs AS (runs run[], group_id int, with_memory boolean);
+
+CREATE FUNCTION _label(p_partition text, p_partition_id bigint, p_attempts int) RETURNS text LANGUAGE sql STABLE
+AS $$ SELECT concat(p_partition, E'\t', p_partition_id, E'\t', p_attempts) $$;
+
+-- A row for each segment, cut to its run. The header is the first offset, the time of the push and the label, separated
+-- by tabs. A whole segment passes through as its TOAST pointer, so a large claim is never in memory all at once.
+CREATE FUNCTION _chunks(p leased_runs) RETURNS TABLE (header text, lines text)
+LANGUAGE sql STABLE AS $$
+  SELECT concat(greatest(r.first, s.first_offset), E'\t', s.created_ms, E'\t', r.label),
+         CASE WHEN r.first <= s.first_offset AND r.last >= s.last_offset THEN s.lines ELSE array_to_string(
+           (string_to_array(s.lines, E'\n'))[r.first - s.first_offset + 1 : r.last - s.first_offset + 1], E'\n'
+         ) END
+  FROM unnest(p.runs) r, LATERAL (
+    SELECT * FROM stored_segments
+    WHERE partition_id = r.partition_id AND last_offset BETWEEN r.first AND r.segment_end
+      AND (p.with_memory OR NOT in_memory) AND coalesce(only_group_id, p.group_id) = p.group_id
+    ORDER BY last_offset
+  ) s
 $$;
 
 CREATE FUNCTION _first_offsets(p_offsets int8multirange, p_count bigint) RETURNS int8multirange
@@ -41,17 +52,18 @@ END $$;
 CREATE FUNCTION _claim_ranges(
   p_queue queues, p_group_id int, p_lease uuid, p_now timestamptz, p_until timestamptz, p_max_messages bigint,
   p_max_bytes bigint, p_max_attempts int, p_accept_isolated boolean,
-  OUT chunks text, OUT taken bigint, OUT isolated boolean, OUT exhausted boolean
+  OUT runs run[], OUT taken bigint, OUT bytes bigint, OUT isolated boolean, OUT exhausted boolean
 ) LANGUAGE plpgsql AS $$
 DECLARE
   v_range ranges;
   v_wanted int8multirange;
   v_found int8multirange;
-  v_text text;
-  v_texts text[] := '{}';
+  v_runs run[];
+  v_bytes bigint;
   v_isolated boolean;
 BEGIN
   taken := 0;
+  bytes := 0;
   isolated := false;
   exhausted := false;
   FOR v_range IN
@@ -79,12 +91,12 @@ BEGIN
     -- Settling an exhausted message spends its last attempt, so that attempt is not counted here.
     exhausted := NOT isempty(v_wanted) AND _is_exhausted(v_range.blame, v_range.expiries, v_range.attempts, p_max_attempts);
 
-    SELECT string_agg(_chunk(
-             '', s.partition_id, v_range.attempts - exhausted::int, lower(span), upper(span) - 1, s.first_offset,
-             s.last_offset, s.created_ms, s.lines
-           ), E'\x1e'),
-           range_agg(span * int8range(s.first_offset, s.last_offset + 1))
-    INTO v_text, v_found
+    SELECT array_agg((
+             _label('', s.partition_id, v_range.attempts - exhausted::int), s.partition_id,
+             greatest(lower(span), s.first_offset), least(upper(span) - 1, s.last_offset), s.last_offset
+           )::run),
+           range_agg(span * int8range(s.first_offset, s.last_offset + 1)), sum(octet_length(s.lines))
+    INTO v_runs, v_found, v_bytes
     FROM unnest(v_wanted) span, _read(v_range.partition_id, lower(span), upper(span) - 1, p_queue.uses_memory) s;
 
     DELETE FROM ranges WHERE id = v_range.id;
@@ -101,11 +113,10 @@ BEGIN
     INSERT INTO ranges (partition_id, ready_at, group_id, attempts, expiries, lease, blame, pending, last_error)
     VALUES (v_range.partition_id, p_until, p_group_id, v_range.attempts - exhausted::int, v_range.expiries, p_lease,
             2 * v_isolated::int, v_found, v_range.last_error);
-    v_texts := array_append(v_texts, v_text);
+    runs := runs || v_runs;
     taken := taken + _size(v_found);
     isolated := v_isolated;
-    p_max_bytes := p_max_bytes - octet_length(v_text);
-    EXIT WHEN isolated OR taken >= p_max_messages OR p_max_bytes <= 0;
+    bytes := bytes + v_bytes;
+    EXIT WHEN isolated OR taken >= p_max_messages OR bytes >= p_max_bytes;
   END LOOP;
-  chunks := nullif(array_to_string(v_texts, E'\x1e'), '');
 END $$;

@@ -73,47 +73,57 @@ BEGIN
   RETURN p_wants;
 END $$;
 
--- Reads up to p_takes messages from each locked cursor and leases what was read. The first segment is read whatever
--- its size, and reading stops once p_max_bytes is passed.
+-- Leases up to p_takes messages of each locked cursor. The first segment counts whatever its size, and none is added
+-- once p_max_bytes is passed.
 CREATE FUNCTION _lease_cursors(
   p_group_id int, p_with_memory boolean, p_rows tid[], p_takes bigint[], p_lease uuid, p_now timestamptz,
   p_until timestamptz, p_max_bytes bigint, p_blame int, p_exhausted boolean,
-  OUT chunks text, OUT partitions text[], OUT counts bigint[], OUT taken bigint
+  OUT runs run[], OUT partitions text[], OUT counts bigint[], OUT taken bigint, OUT bytes bigint
 ) LANGUAGE plpgsql AS $$
+DECLARE
+  v_at int;
+  v_unordered run;
+  v_pending int8multirange;
 BEGIN
-  WITH parts AS (
-    SELECT * FROM (
-      SELECT w.row_id, c.partition, c.partition_id, c.attempts - p_exhausted::int AS attempts, c.done + 1 AS first,
-             c.done + w.take AS last, s.first_offset, s.last_offset, s.created_ms, s.lines,
-             sum(octet_length(s.lines)) OVER (ROWS UNBOUNDED PRECEDING) - octet_length(s.lines) AS bytes_before
-      FROM unnest(p_rows, p_takes) w (row_id, take),
-           LATERAL (SELECT partition, partition_id, attempts, done, head FROM cursors WHERE ctid = w.row_id OFFSET 0) c,
-           _read(c.partition_id, c.done + 1, c.done + w.take, p_with_memory, c.head) s
-      WHERE w.take > 0 AND coalesce(s.only_group_id, p_group_id) = p_group_id
-    ) sized WHERE bytes_before < p_max_bytes
-  ), runs AS (
-    SELECT row_id, first, max(least(last, last_offset)) AS reached FROM parts GROUP BY row_id, first
+  WITH reach AS (
+    SELECT row_id, first, least(last, max(last_offset)) AS last, max(last_offset) AS segment_end, sum(size) AS size,
+           sum(least(last, last_offset) - greatest(first, first_offset) + 1) AS count
+    FROM (
+      SELECT *, sum(size) OVER (ROWS UNBOUNDED PRECEDING) AS size_so_far FROM (
+        SELECT w.row_id, c.done + 1 AS first, c.done + w.take AS last, s.first_offset, s.last_offset,
+               octet_length(s.lines) AS size
+        FROM unnest(p_rows, p_takes) w (row_id, take),
+             LATERAL (SELECT partition_id, done, head FROM cursors WHERE ctid = w.row_id OFFSET 0) c,
+             _read(c.partition_id, c.done + 1, c.done + w.take, p_with_memory, c.head) s
+        WHERE w.take > 0 AND coalesce(s.only_group_id, p_group_id) = p_group_id OFFSET 0
+      ) parts
+    ) sized WHERE size_so_far - size < p_max_bytes GROUP BY row_id, first, last
   ), leased AS (
     UPDATE cursors c
-    SET done = CASE WHEN c.partition = '' THEN r.reached ELSE c.done END,
-        ready_at = CASE WHEN c.partition <> '' THEN p_until WHEN r.reached < c.head THEN p_now END,
+    SET done = CASE WHEN c.partition = '' THEN r.last ELSE c.done END,
+        ready_at = CASE WHEN c.partition <> '' THEN p_until WHEN r.last < c.head THEN p_now END,
         lease = CASE WHEN c.partition <> '' THEN p_lease END,
-        leased_to = CASE WHEN c.partition <> '' THEN r.reached END,
+        leased_to = CASE WHEN c.partition <> '' THEN r.last END,
         blame = p_blame, attempts = c.attempts - p_exhausted::int
-    FROM runs r WHERE c.ctid = r.row_id
-    RETURNING c.partition, r.reached - r.first + 1 AS count
-  ), unordered AS (
-    INSERT INTO ranges (partition_id, ready_at, group_id, lease, blame, pending)
-    SELECT partition_id, p_until, p_group_id, p_lease, p_blame,
-           range_agg(int8range(greatest(first, first_offset), least(last, last_offset) + 1))
-    FROM parts WHERE partition = '' GROUP BY partition_id
+    FROM reach r WHERE c.ctid = r.row_id
+    RETURNING c.partition, r.count, r.size,
+              (_label(c.partition, c.partition_id, c.attempts), c.partition_id, r.first, r.last, r.segment_end)::run AS run
   )
-  SELECT (
-    SELECT string_agg(
-      _chunk(partition, partition_id, attempts, first, last, first_offset, last_offset, created_ms, lines), E'\x1e'
-    ) FROM parts
-  ), array_agg(partition), array_agg(count), coalesce(sum(count), 0)
-  INTO chunks, partitions, counts, taken FROM leased;
+  SELECT array_agg(run), array_agg(partition), array_agg(count), coalesce(sum(count), 0), sum(size)
+  INTO runs, partitions, counts, taken, bytes FROM leased;
+
+  v_at := array_position(partitions, '');
+  IF v_at IS NOT NULL THEN
+    v_unordered := runs[v_at];
+    v_pending := _span(v_unordered.first, v_unordered.last);
+    IF counts[v_at] <= v_unordered.last - v_unordered.first THEN
+      SELECT v_pending * range_agg(int8range(first_offset, last_offset + 1)) INTO v_pending
+      FROM _read(v_unordered.partition_id, v_unordered.first, v_unordered.last, p_with_memory)
+      WHERE coalesce(only_group_id, p_group_id) = p_group_id;
+    END IF;
+    INSERT INTO ranges (partition_id, ready_at, group_id, lease, blame, pending)
+    VALUES (v_unordered.partition_id, p_until, p_group_id, p_lease, p_blame, v_pending);
+  END IF;
 
   IF coalesce(cardinality(partitions), 0) < cardinality(p_rows) THEN
     -- The rows not updated above may stand before a gap: messages lost, expired, or replayed for another group.

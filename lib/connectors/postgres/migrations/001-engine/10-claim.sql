@@ -46,9 +46,9 @@ BEGIN
   ), 'infinity');
 END $$;
 
--- p is a ClaimRequest with `lease` and `patient`. `chunks` is null when nothing was claimed, and `answer` then says
--- in how many milliseconds to try again, or that the group is missing.
-CREATE FUNCTION claim(p jsonb, OUT answer jsonb, OUT chunks text) LANGUAGE plpgsql SET enable_sort = off AS $$
+-- p is a ClaimRequest with `lease`, `patient` and `embedded`. `leased` is null when nothing was claimed, and `answer`
+-- then says in how many milliseconds to try again, or that the group is missing.
+CREATE FUNCTION _lease(p jsonb, OUT answer jsonb, OUT leased leased_runs, OUT bytes bigint) LANGUAGE plpgsql AS $$
 DECLARE
   v_queue queues;
   v_group groups;
@@ -81,6 +81,7 @@ DECLARE
   v_suspect tid;
   v_leased record;
   v_partitions text[] := '{}';
+  v_runs run[];
 BEGIN
   SELECT * INTO v_queue FROM queues WHERE name = p->>'queue';
   SELECT * INTO v_group FROM groups WHERE queue_id = v_queue.id AND name = p->>'group' AND active;
@@ -125,13 +126,13 @@ BEGIN
       -- A crowd of retries must leave room for new messages.
       PERFORM FROM cursors WHERE group_id = v_group.id AND ready_at <= v_now AND NOT paused ORDER BY ready_at LIMIT 1;
       IF FOUND AND v_max_partitions > 1 THEN v_range_budget := least(v_range_budget, (v_budget + 1) / 2); END IF;
-      SELECT * INTO chunks, v_taken, v_isolated, v_exhausted FROM _claim_ranges(
+      SELECT * INTO v_runs, v_taken, bytes, v_isolated, v_exhausted FROM _claim_ranges(
         v_queue, v_group.id, v_lease, v_now, v_until, v_range_budget, v_max_bytes, v_max_attempts, v_accept_isolated
       );
     END IF;
     IF v_taken > 0 THEN
       v_budget := CASE WHEN v_isolated THEN 0 ELSE v_budget - v_taken END;
-      v_max_bytes := v_max_bytes - octet_length(chunks);
+      v_max_bytes := v_max_bytes - bytes;
       -- The unordered messages count as one partition, so the last place can go only to more of them.
       IF v_max_partitions = 1 THEN v_partition := ''; ELSE v_max_partitions := v_max_partitions - 1; END IF;
       IF v_rate_scope IS NOT NULL THEN PERFORM _grant_starts(v_group.id, p->'rateLimit', v_now, '{""}', ARRAY[v_taken]); END IF;
@@ -178,7 +179,8 @@ BEGIN
       CASE WHEN v_isolated THEN 2 WHEN v_taken + least(v_wanted, v_budget) = 1 THEN 1 ELSE 0 END, v_exhausted
     );
     IF v_leased.taken > 0 THEN
-      chunks := CASE WHEN chunks IS NULL THEN v_leased.chunks ELSE chunks || E'\x1e' || v_leased.chunks END;
+      v_runs := v_runs || v_leased.runs;
+      bytes := coalesce(bytes, 0) + v_leased.bytes;
       v_partitions := v_leased.partitions;
       v_taken := v_taken + v_leased.taken;
       IF v_rate_scope IS NOT NULL THEN
@@ -195,7 +197,33 @@ BEGIN
   END IF;
   IF v_taken = 1 AND v_partitions = '{}' AND NOT v_isolated THEN UPDATE ranges SET blame = 1 WHERE lease = v_lease; END IF;
   INSERT INTO leases VALUES (v_lease, v_group.id, v_until, p->>'owner', v_partitions);
-  answer := answer || jsonb_build_object('isolated', v_isolated, 'exhausted', v_exhausted);
+  -- If the database crashes and forgets this lease, unordered messages only come again. A forgotten lease on a partition
+  -- would let two handlers into it. The embedded store dies with the process, and has to remember what may have killed it.
+  IF v_partitions = '{""}' AND NOT v_isolated AND v_rate_scope IS NULL AND NOT (p->'embedded')::boolean THEN
+    PERFORM set_config('synchronous_commit', 'off', true);
+  END IF;
+  answer := answer || jsonb_build_object('taken', v_taken, 'isolated', v_isolated, 'exhausted', v_exhausted);
+  leased := (v_runs, v_group.id, v_queue.uses_memory);
+END $$;
+
+-- The answer as a first header, and then the messages. A large claim gives `unread` instead, for read_leased: sending it
+-- from here would keep its cursors locked against pushes for as long as that takes.
+CREATE FUNCTION claim(p jsonb) RETURNS TABLE (header text, lines text) LANGUAGE plpgsql SET enable_sort = off AS $$
+DECLARE
+  v record := _lease(p);
+  v_leased leased_runs := v.leased;
+BEGIN
+  header := CASE WHEN v.bytes > 262144 THEN v.answer || jsonb_build_object('unread', v_leased::text) ELSE v.answer END;
+  RETURN NEXT;
+  IF v.bytes <= 262144 AND v_leased.runs IS NOT NULL THEN RETURN QUERY SELECT * FROM _chunks(v_leased); END IF;
+END $$;
+
+CREATE FUNCTION read_leased(p text) RETURNS TABLE (header text, lines text)
+LANGUAGE plpgsql SET enable_sort = off SET work_mem = '16MB' AS $$
+DECLARE
+  v_leased leased_runs := p::leased_runs;
+BEGIN
+  RETURN QUERY SELECT * FROM _chunks(v_leased);
 END $$;
 
 -- Which of p.watches, each [queue, group, partition or null], a claim should look at now. Numbered from 0.

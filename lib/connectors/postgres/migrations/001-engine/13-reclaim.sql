@@ -66,7 +66,7 @@ DECLARE
 BEGIN
   SELECT queue_id INTO v_sweep.queue_id FROM sweeps WHERE due_at <= v_now ORDER BY due_at LIMIT 1;
   IF NOT FOUND THEN RETURN 'false'; END IF;
-  PERFORM _lock_queue(v_sweep.queue_id, false);
+  PERFORM _lock_queue(name, false) FROM queues WHERE id = v_sweep.queue_id;
   SELECT * INTO v_sweep FROM sweeps WHERE queue_id = v_sweep.queue_id AND due_at <= v_now FOR UPDATE SKIP LOCKED;
   IF NOT FOUND THEN RETURN 'false'; END IF;
   SELECT * INTO v_queue FROM queues WHERE id = v_sweep.queue_id;

@@ -11,13 +11,8 @@ CREATE FUNCTION _find_queue(p_name text, p_exclusive boolean DEFAULT NULL) RETUR
 DECLARE
   v_queue queues;
 BEGIN
-  LOOP
-    SELECT * INTO v_queue FROM queues WHERE name = p_name;
-    EXIT WHEN NOT FOUND OR p_exclusive IS NULL;
-    PERFORM _lock_queue(v_queue.id, p_exclusive);
-    SELECT * INTO v_queue FROM queues WHERE id = v_queue.id;
-    EXIT WHEN FOUND;
-  END LOOP;
+  IF p_exclusive IS NOT NULL THEN PERFORM _lock_queue(p_name, p_exclusive); END IF;
+  SELECT * INTO v_queue FROM queues WHERE name = p_name;
   RETURN v_queue;
 END $$;
 

@@ -88,8 +88,8 @@ DECLARE
   v_before queues;
   v_queue queues;
 BEGIN
-  -- Changes of routes take turns, so that two cannot overlap unseen. No queue has the id 0.
-  IF v_change ? 'patterns' THEN PERFORM _lock_queue(0, true); END IF;
+  -- Changes of routes take turns, so that two cannot overlap unseen. No queue has the empty name.
+  IF v_change ? 'patterns' THEN PERFORM _lock_queue('', true); END IF;
   v_before := _ensure_queue(p->>'queue', true);
   v_queue := _apply_settings(v_before, v_change);
   PERFORM _check_settings(v_queue, v_before);

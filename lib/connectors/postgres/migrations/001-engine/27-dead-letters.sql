@@ -82,7 +82,7 @@ DECLARE
   v_through bigint := v_ids[cardinality(v_ids)];
   v_group_id int;
   v_room bigint;
-  v_packed segment_list;
+  v_letters line_list;
 BEGIN
   IF v_ids = '{}' THEN RETURN '{"replayed": 0}'; END IF;
   IF (p->>'toAllGroups')::boolean IS NOT TRUE THEN
@@ -99,9 +99,7 @@ BEGIN
   END IF;
 
   WITH taken AS (DELETE FROM dead_letters WHERE id = ANY (v_ids) RETURNING id, partition, line)
-  SELECT packed.* INTO v_packed
-  FROM (SELECT array_agg(partition ORDER BY id) AS partitions, array_agg(line ORDER BY id) AS lines FROM taken) letters,
-       _pack(letters.partitions, letters.lines) packed;
-  PERFORM _append(v_queue, v_packed.partitions, v_packed.counts, v_packed.lines, v_group_id);
+  SELECT array_agg(partition ORDER BY id), array_agg(line ORDER BY id) INTO v_letters FROM taken;
+  PERFORM _append_lines(v_queue, v_letters, p_only_group_id => v_group_id);
   RETURN jsonb_build_object('replayed', cardinality(v_ids), 'through', v_through::text);
 END $$;

@@ -61,7 +61,7 @@ DECLARE
 BEGIN
   PERFORM _access_lock();
   v_queue := _access_queue(p);
-  PERFORM _lock_queue(v_queue.id, true);
+  PERFORM _lock_queue(v_queue.name, true);
   v_unconsumed := _unconsumed(v_queue);
   PERFORM delete_queue(jsonb_build_object('queue', v_queue.name));
   RETURN to_jsonb(v_unconsumed);
