@@ -73,39 +73,42 @@ const drain = (keyOf, waitMs) =>
   };
 
 /** From just before the push to the handler's first line, on a queue that has been quiet for 5 ms. */
-async function latency(system) {
-  const tally = new Tally();
-  const samples = [];
-  let arrived;
-  await system.consume((data) => {
-    tally.record(data);
-    arrived(performance.now());
-  });
-  const sample = async () => {
-    const startedAt = performance.now();
-    const [at] = await Promise.all([new Promise((resolve) => (arrived = resolve)), system.push(tally.next().data)]);
-    samples.push(at - startedAt);
-    await sleep(5);
+const latency = (keyOf) =>
+  async function (system) {
+    const tally = new Tally(keyOf);
+    const samples = [];
+    let arrived;
+    await system.consume((data) => {
+      tally.record(data);
+      arrived(performance.now());
+    });
+    const sample = async () => {
+      const startedAt = performance.now();
+      const { data, key } = tally.next();
+      const [at] = await Promise.all([new Promise((resolve) => (arrived = resolve)), system.push(data, key)]);
+      samples.push(at - startedAt);
+      await sleep(5);
+    };
+    await repeat(1, WARM_UP_MS, sample);
+    samples.length = 0;
+    await repeat(1, RUN_MS, sample);
+    await tally.finished(system);
+    samples.sort((a, b) => a - b);
+    return { p50Ms: samples[samples.length >> 1], p99Ms: samples[Math.floor(samples.length * 0.99)] };
   };
-  await repeat(1, WARM_UP_MS, sample);
-  samples.length = 0;
-  await repeat(1, RUN_MS, sample);
-  await tally.finished(system);
-  samples.sort((a, b) => a - b);
-  return { p50Ms: samples[samples.length >> 1], p99Ms: samples[Math.floor(samples.length * 0.99)] };
-}
 
-async function send(system) {
-  const tally = new Tally();
-  await system.consume((data) => (tally.record(data), { n: data.n }));
-  const ask = async () => {
-    const { data } = tally.next();
-    if ((await system.send(data)).n !== data.n) throw new Error('a reply went to the wrong caller');
+const send = (callers) =>
+  async function (system) {
+    const tally = new Tally();
+    await system.consume((data) => (tally.record(data), { n: data.n }));
+    const ask = async () => {
+      const { data } = tally.next();
+      if ((await system.send(data)).n !== data.n) throw new Error('a reply went to the wrong caller');
+    };
+    return {
+      rate: await timed(tally, (durationMs) => repeat(callers, durationMs, ask).then(() => tally.finished(system))),
+    };
   };
-  return {
-    rate: await timed(tally, (durationMs) => repeat(PRODUCERS, durationMs, ask).then(() => tally.finished(system))),
-  };
-}
 
 /** `setup` goes to the system's `open`. */
 export const MAIN_WORKLOADS = {
@@ -131,8 +134,8 @@ export const MAIN_WORKLOADS = {
     setup: { concurrency: 200, keyed: true },
   },
   single: { title: 'One producer awaiting each push', run: live(undefined, 1) },
-  latency: { title: 'Idle latency', run: latency },
-  send: { title: 'send(), 500 at once', run: send, setup: { replies: true } },
+  latency: { title: 'Idle latency', run: latency() },
+  send: { title: 'send(), 500 at once', run: send(PRODUCERS), setup: { replies: true } },
 };
 
 function padded(bytes) {
@@ -185,6 +188,9 @@ export const FEATURE_WORKLOADS = {
   validated: feature('An interceptor and a ValidationPipe', { validated: true }),
   'plain-client': feature('QueueClient in place of Nest', { plainClient: true }),
   'slow-link': feature('2 ms to the database and back', { slowLink: true }),
+  'latency-keys': feature('Idle latency, with a key', {}, latency(thousandKeys)),
+  'send-single': feature('send(), one at a time', { replies: true }, send(1)),
+  'send-few': feature('send(), 8 at once', { replies: true }, send(8)),
   'trickle-burst': feature('A trickle, then 1,000 ordered keys', {}, trickleThenBurst),
 };
 

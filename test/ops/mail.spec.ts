@@ -53,6 +53,7 @@ describe('mail', () => {
     const { texts } = await open(t.connect(), 'deaf');
     const sender = engine(t.connect());
     jest.spyOn(sender.database, 'notify').mockImplementation(() => {});
+    jest.spyOn(sender.database, 'hintToCarry').mockReturnValue(undefined);
     for (const count of [1, 2]) {
       await sender.mail.post('deaf', 'hello', 60_000);
       await waitFor(() => texts.length === count);

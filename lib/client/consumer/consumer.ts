@@ -156,7 +156,6 @@ export class Consumer {
       const count = claim.runs.reduce((sum, run) => sum + run.messages.length, 0);
       this.prefetch.recordClaim(budget, claim, count, performance.now());
       this.hold(claim, budget.rateLimit ? claim.requestedAt + startSlackMs : Infinity);
-      await this.pause(this.prefetch.restUntil - performance.now());
     } catch (error) {
       if (error instanceof ClientClosedError) return this.beginStop();
       this.reporter.trouble('claim', error);

@@ -9,17 +9,6 @@ const SMOOTHING = 0.1;
 const MIN_START_SLACK_MS = 15;
 /** Between this process's last look at the clock and the handler's first line. */
 const START_MARGIN_MS = 10;
-/**
- * A partition costs the store the same to lease for one message as for ten. A consumer that has caught up over many
- * partitions therefore rests before its next claim, which makes runs longer from about 10,000 partitions a second.
- */
-const REST_FROM_PARTITIONS = 50;
-const REST_MS_PER_PARTITION = 0.1;
-const MAX_REST_MS = 100;
-const LONG_RUN = 8;
-/** A claim for each message of a steady trickle would cost the store more than the pushes do. */
-const TRICKLE = 16;
-const TRICKLE_REST_MS = 2;
 
 type Budget = Pick<ClaimRequest, 'maxMessages' | 'maxPartitions' | 'maxPerPartition' | 'fill' | 'rateLimit'>;
 
@@ -31,8 +20,6 @@ export class Prefetch {
   private partitions = 0;
   /** How long after it was asked for a rate-limited claim may still start. */
   startSlackMs = MIN_START_SLACK_MS;
-  /** No claim is made before this time. */
-  restUntil = 0;
 
   constructor(private readonly options: ResolvedHandlerOptions) {
     this.batchSize = options.batch?.size ?? 1;
@@ -50,9 +37,6 @@ export class Prefetch {
   recordClaim(budget: Budget, claim: Claim, count: number, now: number): void {
     if (count >= budget.maxMessages) this.partitions = Math.floor(claim.runs.length * 0.75);
     else if (claim.runs.length >= budget.maxPartitions) this.partitions = claim.runs.length * 4;
-    else if (claim.runs.length >= REST_FROM_PARTITIONS && count < claim.runs.length * LONG_RUN) {
-      this.restUntil = now + Math.min(claim.runs.length * REST_MS_PER_PARTITION, MAX_REST_MS);
-    } else if (count <= TRICKLE) this.restUntil = now + TRICKLE_REST_MS;
     this.startSlackMs = Math.max(MIN_START_SLACK_MS, 2 * (now - claim.requestedAt), this.startSlackMs * 0.9);
   }
 

@@ -1,17 +1,22 @@
 import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Claim, ClaimRequest, QueueLogger } from '../../core/connector.js';
 import { printable } from '../../core/describe-error.js';
 import { readRuns } from './chunks.js';
 import type { Database } from './database.js';
 import type { LineCodec } from './line-codec.js';
+import { Periods } from './periods.js';
+import { countMessages, isFull, restAfter } from './rests.js';
 import { mayHaveCommitted } from './store-errors.js';
-import type { Wakeups } from './wakeups.js';
+import { POLL_LOOKAHEAD_MS, type Wakeups, type WatchResult } from './wakeups.js';
 
 /** Every so many claims wait for a locked cursor even though others are ready, so that a hot one cannot starve. */
 const PATIENT_EVERY = 8;
 /** Work can look ready and still not be claimable, such as when other consumers keep taking it first. */
 const MAX_IMMEDIATE_TRIES = 8;
 const CONTENDED_PAUSE_MS = 5;
+/** After finding all the work locked, claims wait for locks from their first try for this long. */
+const CONTENTION_MS = 100;
 const MAX_PARK_MS = 60_000;
 
 interface Answer {
@@ -30,6 +35,8 @@ interface Answer {
 
 /** Claims, and waits for something to claim. */
 export class Claims {
+  private readonly rests = new Periods();
+  private readonly contention = new Periods();
   private count = 0;
 
   constructor(
@@ -40,25 +47,39 @@ export class Claims {
   ) {}
 
   async claim(request: ClaimRequest, signal: AbortSignal | undefined): Promise<Claim | undefined> {
-    const { queue, group, from, partition = null, waitMs } = request;
+    const { queue, group, from, partition = null, waitMs, fill, rateLimit, acceptIsolated = true } = request;
     const deadline = performance.now() + waitMs;
-    const watch = waitMs > 0 ? this.wakeups.watch([queue, group, partition]) : undefined;
-    let wakeNext = true;
+    const key = JSON.stringify([queue, group, partition, fill, rateLimit?.limit, rateLimit?.per, acceptIsolated]);
+    const watch = waitMs > 0 ? this.wakeups.watch([queue, group, partition], key) : undefined;
+    let result: WatchResult = 'other';
     try {
+      if (watch?.isBehind) {
+        await watch.wait(Math.min(waitMs, MAX_PARK_MS), signal);
+        if (this.database.closed) return undefined;
+      }
       for (let tries = 0; !signal?.aborted;) {
-        const { answer, claim } = await this.tryOnce(request, tries > 0 || ++this.count % PATIENT_EVERY === 0, signal);
-        if (claim) return claim;
+        const restMs = Math.min(this.rests.leftMs(key), deadline - performance.now());
+        if (restMs > 0 && !(await sleep(restMs, true, { signal }).catch(() => false))) break;
+        const patient = this.contention.leftMs(key) > 0 || ++this.count % PATIENT_EVERY === 0;
+        watch?.look();
+        const { answer, claim } = await this.tryOnce(request, patient, signal);
+        if (claim) {
+          if (isFull(request, claim.runs)) result = 'full';
+          else if (watch) this.rests.begin(key, restAfter(claim.runs, !answer.unread && watch.isStale()));
+          return claim;
+        }
         if (answer.missing) {
           await this.database.call('subscribe', { queue, group, from });
           continue;
         }
         const nextMs = answer.nextMs ?? MAX_PARK_MS;
+        if (nextMs <= 0) this.contention.begin(key, CONTENTION_MS);
         if (nextMs <= 0 && ++tries < MAX_IMMEDIATE_TRIES) continue;
 
         const leftMs = deadline - performance.now();
         if (!watch || leftMs <= 0) {
           // The next in line takes over the timer of whatever comes due later.
-          wakeNext = nextMs <= 1000;
+          if (nextMs > POLL_LOOKAHEAD_MS) result = 'empty';
           return undefined;
         }
         await watch.wait(Math.min(leftMs, MAX_PARK_MS, nextMs > 0 ? nextMs : CONTENDED_PAUSE_MS), signal);
@@ -67,7 +88,7 @@ export class Claims {
       }
       return undefined;
     } finally {
-      watch?.end(wakeNext);
+      watch?.end(result);
     }
   }
 
@@ -91,7 +112,7 @@ export class Claims {
         rows = await database.query(`SELECT * FROM ${database.schema}.read_leased($1)`, [answer.unread]);
       const runs = readRuns(rows, this.lines);
       // Messages can be deleted, by their age or by an operator, between being leased and being read.
-      if (signal?.aborted || runs.reduce((sum, run) => sum + run.messages.length, 0) < answer.taken) {
+      if (signal?.aborted || countMessages(runs) < answer.taken) {
         await this.release(request.queue, leaseId);
         return { answer: { ...answer, nextMs: 0 } };
       }

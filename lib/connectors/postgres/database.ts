@@ -83,7 +83,7 @@ export class Database {
     }
   }
 
-  notify(topic: string, carried = false): void {
+  notify(topic: string, carried?: Hint): void {
     if (!this.closed) this.notifier.notify(topic, carried);
   }
 

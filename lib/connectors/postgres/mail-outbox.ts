@@ -59,9 +59,13 @@ export class MailOutbox {
           ...address,
           text: JSON.stringify(members.map(({ letter }) => letter.text)),
         }));
-        const recipients = await this.database.call<number[]>('mail_send', { letters });
-        const hints = letters.map((sent) => ('topic' in sent ? topicHint(sent.topic) : mailboxHint(sent.mailbox)));
-        for (const hint of new Set(hints)) this.database.notify(hint);
+        const topics = [
+          ...new Set(letters.map((sent) => ('topic' in sent ? topicHint(sent.topic) : mailboxHint(sent.mailbox)))),
+        ];
+        const hint = this.database.hintToCarry(topics[0]!);
+        type Answer = { recipients: number[]; hint?: 'sent' };
+        const { recipients, hint: carried } = await this.database.call<Answer>('mail_send', { letters, hint });
+        topics.forEach((topic, index) => this.database.notify(topic, index === 0 && carried ? hint : undefined));
         parcels.forEach(({ members }, index) => members.forEach(({ resolve }) => resolve(recipients[index] ?? 0)));
       } catch (error) {
         for (const { reject } of batch) reject(error);

@@ -2,20 +2,27 @@ import { createHash, randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Driver } from './driver.js';
 
-/** The first hint goes at once; under load, later ones wait this long and share a statement. */
-const SPACING_MS = 2;
+/** The first hint goes at once. Under load, later ones wait for another commit to carry them, or share a statement. */
+const CARRIED_SPACING_MS = 1;
+const STATEMENT_SPACING_MS = 3;
 const TIMEOUT_MS = 10_000;
 
-export type Hint = [channel: string, payload: string];
+/** A notification for a statement to send with its own commit. */
+export interface Hint {
+  channel: string;
+  payload: string;
+  madeAt: number;
+}
 
-/** Hints to the other processes on a store. Under load they follow the commit, as NOTIFY inside one serialises commits. */
+/** Hints to the other processes on a store. */
 export class Notifier {
   private readonly channel: string;
   private readonly origin = randomUUID();
   private readonly listeners = new Map<string, Set<() => void>>();
-  private readonly pending = new Set<string>();
+  /** When each topic was last asked for. */
+  private readonly pending = new Map<string, number>();
   private listening = false;
-  private quietAt = 0;
+  private lastSentAt = -Infinity;
   private sending: Promise<void> | undefined;
 
   constructor(
@@ -25,18 +32,21 @@ export class Notifier {
     this.channel = `queue_${createHash('sha256').update(schema).digest('hex').slice(0, 24)}`;
   }
 
-  /** A hint for a statement to send with its own commit, unless hints are coming thick. */
+  /** Nothing while hints are coming thick. */
   toCarry(topic: string): Hint | undefined {
-    return this.sending || performance.now() < this.quietAt ? undefined : [this.channel, this.origin + topic];
+    const madeAt = performance.now();
+    if (madeAt < this.lastSentAt + CARRIED_SPACING_MS) return undefined;
+    return { channel: this.channel, payload: this.origin + topic, madeAt };
   }
 
-  /** Listeners in this process hear it at once. The others have heard it already if it was `carried`. */
-  notify(topic: string, carried: boolean): void {
+  /** Listeners in this process hear it at once. The others have heard it already if a commit `carried` it. */
+  notify(topic: string, carried: Hint | undefined): void {
     this.hear(topic);
     if (carried) {
-      this.quietAt = performance.now() + SPACING_MS;
+      this.lastSentAt = Math.max(this.lastSentAt, carried.madeAt);
+      if (this.pending.get(topic)! < carried.madeAt) this.pending.delete(topic);
     } else {
-      this.pending.add(topic);
+      this.pending.set(topic, performance.now());
       this.sending ??= this.send();
     }
   }
@@ -73,12 +83,15 @@ export class Notifier {
     // Lets a consumer in this process get its claim out first.
     await new Promise(setImmediate);
     while (this.pending.size > 0) {
-      const topics = JSON.stringify([...this.pending]);
+      const waitMs = this.lastSentAt + STATEMENT_SPACING_MS - performance.now();
+      if (waitMs > 0) await sleep(Math.ceil(waitMs));
+      if (this.pending.size === 0) break;
+      const topics = JSON.stringify([...this.pending.keys()]);
       this.pending.clear();
+      this.lastSentAt = performance.now();
       const sql = 'SELECT pg_notify($1, $2 || topic) FROM json_array_elements_text($3::json) topic';
       // Polling makes up for a hint that is lost.
       await this.driver.query(sql, [this.channel, this.origin, topics], TIMEOUT_MS).catch(() => undefined);
-      await sleep(SPACING_MS);
     }
     this.sending = undefined;
   }

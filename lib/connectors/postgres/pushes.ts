@@ -56,7 +56,7 @@ export class Pushes {
         if (answer.resend === 'messages') plain = false;
         else if (answer.resend) this.correctEncryption(queue, args.encrypted);
         else {
-          if (answer.hint !== 'needless') this.wakeups.wake(queue, answer.hint === 'sent');
+          if (answer.hint !== 'needless') this.wakeups.wake(queue, answer.hint === 'sent' ? hint : undefined);
           return toVerdicts(queue, calls, answer);
         }
       }

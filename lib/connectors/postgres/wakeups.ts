@@ -3,7 +3,7 @@ import type { Hint } from './notifier.js';
 
 /** Above this many different watches on a queue, one probe is cheaper than a claim for each. */
 const MAX_DIRECT_WAKES = 8;
-const POLL_LOOKAHEAD_MS = 1000;
+export const POLL_LOOKAHEAD_MS = 1000;
 
 type Target = [queue: string, group: string, partition: string | null];
 
@@ -11,25 +11,38 @@ interface Line {
   target: Target;
   /** Oldest first. Only the first is woken; it wakes the next if it finds work. */
   parked: Set<() => void>;
+  /** Parked or claiming. */
+  watchers: number;
+  /** The last claim took all that it was allowed, so there may be work for many. Otherwise they look one at a time. */
+  flowing: boolean;
 }
 
 interface WatchedQueue {
   wakes: number;
-  watchers: number;
   lines: Map<string, Line>;
   probing: boolean;
   unsubscribe(): void;
 }
 
+/** `empty`: it looked, and nothing comes due before a poll would see it. `full`: it took all that it was allowed. */
+export type WatchResult = 'empty' | 'full' | 'other';
+
 export interface Watch {
-  /** Resolves when work may be ready, at once if a hint came since the last wait, or on the timeout or abort. */
+  /** A like claim is waiting or still looking, and will wake this one if there is work. So this one need not look. */
+  readonly isBehind: boolean;
+  /** Call before each claim, which sees the work of every hint so far. */
+  look(): void;
+  /** Whether a hint has come since `look`. */
+  isStale(): boolean;
+  /** Resolves when work may be ready, at once if a hint came since `look`, or on the timeout or abort. */
   wait(timeoutMs: number, signal: AbortSignal | undefined): Promise<void>;
-  /** @param wakeNext The watcher found work, so there may be more; or it left without looking. */
-  end(wakeNext: boolean): void;
+  end(result: WatchResult): void;
 }
 
 const topicOf = (queue: string) => `queue:${queue}`;
-const wakeFirst = (line: Line | undefined) => line?.parked.values().next().value?.();
+const wakeFirst = (line: Line) => line.parked.values().next().value?.();
+/** One that is looking sees that a hint has come, and looks again or passes it on. */
+const wakeUnlessLooking = (line: Line) => line.parked.size === line.watchers && wakeFirst(line);
 
 /** Parks claims that found nothing. They hold no connection, and share one poll behind the hints. */
 export class Wakeups {
@@ -41,9 +54,9 @@ export class Wakeups {
 
   /**
    * Tells consumers in every process that the queue may have work.
-   * @param carried A commit has told the other processes.
+   * @param carried What a commit has told the other processes.
    */
-  wake(queue: string, carried = false): void {
+  wake(queue: string, carried?: Hint): void {
     this.database.notify(topicOf(queue), carried);
   }
 
@@ -51,21 +64,30 @@ export class Wakeups {
     return this.database.hintToCarry(topicOf(queue));
   }
 
-  /** Begin before the first claim, so that no hint falls between it and the wait. */
-  watch(target: Target): Watch {
-    const [name, group, partition] = target;
+  /**
+   * Begin before the first claim, so that no hint falls between it and the wait.
+   * @param key The same for claims on the target that would find the same work.
+   */
+  watch(target: Target, key: string): Watch {
+    const [name] = target;
     const queue = this.queues.get(name) ?? this.follow(name);
-    const key = partition === null ? group : `${group}\n${partition}`;
+    const line = queue.lines.get(key) ?? { target, parked: new Set(), watchers: 0, flowing: false };
+    queue.lines.set(key, line);
     let seenWakes = queue.wakes;
-    queue.watchers++;
+    const isStale = () => seenWakes !== queue.wakes;
     return {
+      look: () => void (seenWakes = queue.wakes),
+      isStale,
+      isBehind: line.watchers++ > 0 && !line.flowing,
       wait: async (timeoutMs, signal) => {
-        if (seenWakes === queue.wakes && !signal?.aborted) await park(queue.lines, key, target, timeoutMs, signal);
-        seenWakes = queue.wakes;
+        line.flowing = false;
+        if (!isStale() && !signal?.aborted) await park(line, timeoutMs, signal);
       },
-      end: (wakeNext) => {
-        if (wakeNext) wakeFirst(queue.lines.get(key));
-        if (--queue.watchers > 0) return;
+      end: (result) => {
+        line.flowing = result === 'full';
+        if (result !== 'empty' || isStale()) wakeFirst(line);
+        if (--line.watchers === 0) queue.lines.delete(key);
+        if (queue.lines.size > 0) return;
         queue.unsubscribe();
         this.queues.delete(name);
       },
@@ -79,10 +101,10 @@ export class Wakeups {
   private follow(name: string): WatchedQueue {
     const unsubscribe = this.database.onNotify(topicOf(name), () => {
       queue.wakes++;
-      if (queue.lines.size <= MAX_DIRECT_WAKES) queue.lines.forEach(wakeFirst);
+      if (queue.lines.size <= MAX_DIRECT_WAKES) queue.lines.forEach(wakeUnlessLooking);
       else void this.probeUntilCurrent(queue);
     });
-    const queue: WatchedQueue = { wakes: 0, watchers: 0, lines: new Map(), probing: false, unsubscribe };
+    const queue: WatchedQueue = { wakes: 0, lines: new Map(), probing: false, unsubscribe };
     this.queues.set(name, queue);
     return queue;
   }
@@ -98,12 +120,12 @@ export class Wakeups {
   }
 
   private async probe(queues: WatchedQueue[]): Promise<void> {
-    const lines = queues.flatMap((queue) => [...queue.lines.values()]);
+    const lines = queues.flatMap((queue) => [...queue.lines.values()]).filter((line) => line.parked.size > 0);
     if (lines.length === 0) return;
     try {
       const watches = lines.map((line) => line.target);
       const ready = await this.database.call<number[]>('find_ready', { watches, withinMs: POLL_LOOKAHEAD_MS });
-      for (const index of ready) wakeFirst(lines[index]);
+      for (const index of ready) wakeFirst(lines[index]!);
     } catch {
       // The claims meet the failure themselves, so that it does not look like an empty queue.
       lines.forEach(wakeFirst);
@@ -111,15 +133,12 @@ export class Wakeups {
   }
 }
 
-function park(lines: Map<string, Line>, key: string, target: Target, timeoutMs: number, signal?: AbortSignal) {
-  const line = lines.get(key) ?? { target, parked: new Set() };
-  lines.set(key, line);
+function park(line: Line, timeoutMs: number, signal: AbortSignal | undefined) {
   return new Promise<void>((resolve) => {
     const wake = () => {
       clearTimeout(timer);
       signal?.removeEventListener('abort', wake);
       line.parked.delete(wake);
-      if (line.parked.size === 0) lines.delete(key);
       resolve();
     };
     const timer = setTimeout(wake, timeoutMs);

@@ -10,7 +10,9 @@ export function describeHints(t: Harness): void {
       await connection.open();
       const notify = jest.spyOn((connection.connector as PostgresConnector).database, 'notify');
       await Promise.all(partitions.map((partition) => t.queue.through(connection).push(partition, [partition])));
-      return notify.mock.calls.filter(([topic]) => topic === `queue:${t.queue.name}`).map(([, carried]) => carried);
+      return notify.mock.calls
+        .filter(([topic]) => topic === `queue:${t.queue.name}`)
+        .map(([, carried]) => carried !== undefined);
     }
 
     it('goes with the commit of a producer that has been quiet', async () => {

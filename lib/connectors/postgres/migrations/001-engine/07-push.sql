@@ -32,7 +32,7 @@ BEGIN
   THEN
     RETURN '{}';
   END IF;
-  PERFORM pg_notify(p->'hint'->>0, p->'hint'->>1);
+  PERFORM pg_notify(p->'hint'->>'channel', p->'hint'->>'payload');
   RETURN '{"hint": "sent"}';
 END $$;
 

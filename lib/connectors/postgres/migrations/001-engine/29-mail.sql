@@ -43,7 +43,7 @@ BEGIN
     SELECT v_now + ttl_ms * interval '1 ms', mailbox, content FROM letters, unnest(mailboxes) AS mailbox ORDER BY n
   )
   SELECT jsonb_agg(cardinality(mailboxes) ORDER BY n) INTO v_recipients FROM letters;
-  RETURN v_recipients;
+  RETURN jsonb_build_object('recipients', v_recipients) || _try_hint(p);
 END $$;
 
 CREATE FUNCTION mail_collect(p jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
