@@ -10,7 +10,7 @@ export const SYSTEMS = {
     title: 'This queue, PostgreSQL',
     load: ours,
     workloads: [...COMMON, 'live-keys', 'live-new-keys', 'send', ...Object.keys(FEATURE_WORKLOADS)],
-    backlogs: { drain: 500_000, 'drain-keys': 200_000, waiting: 40_000, 'waiting-keys': 40_000 },
+    backlogs: { drain: 800_000, 'drain-keys': 400_000, waiting: 40_000, 'waiting-keys': 40_000 },
   },
   embedded: { title: 'This queue, embedded', load: ours, setup: { embedded: true }, workloads: ['live'] },
   rabbitmq: {

@@ -3,7 +3,7 @@ import type { ResolvedHandlerOptions } from './options.js';
 
 /** Claim ahead what the handlers get through in this time. */
 const HORIZON_MS = 60;
-const MAX_AHEAD = 8000;
+const MAX_AHEAD = 16_000;
 const MAX_HELD_BYTES = 16 * 1024 * 1024;
 const SMOOTHING = 0.1;
 const MIN_START_SLACK_MS = 15;

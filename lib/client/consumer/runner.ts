@@ -7,7 +7,7 @@ import type { Lane } from './lane.js';
 import type { ResolvedHandlerOptions } from './options.js';
 
 /** Handlers that never wait would otherwise keep the event loop from renewing leases and serving requests. */
-const SLICE_MS = 4;
+const SLICE_MS = 1;
 /** An ordered run keeps its slot for this long before it goes to the back of the line. */
 const TURN_MS = 20;
 const MIN_GRACE_MS = 1000;

@@ -22,20 +22,19 @@ export function isWatching(): boolean {
   return deliveriesLeft > 0;
 }
 
-export async function runWatched<Result>(
-  link: QueueLink,
-  context: QueueContext,
-  run: () => Promise<Result>,
-): Promise<Result> {
+/** `run` must not throw, only reject. */
+export function runWatched<Result>(link: QueueLink, context: QueueContext, run: () => Promise<Result>): Promise<Result> {
   const handler: RunningHandler = { link, context };
   deliveriesLeft--;
   running++;
-  try {
-    return await current.run(handler, run);
-  } finally {
+  const result = current.run(handler, run);
+  const end = () => {
     handler.context = undefined;
     if (--running === 0 && !isWatching()) current.disable();
-  }
+  };
+  // Beside the caller's own reaction instead of before it, which would cost every ordered message a further promise.
+  result.then(end, end);
+  return result;
 }
 
 /** Throws if the caller is a handler that holds the partition, which could not deliver the request until it ends. */

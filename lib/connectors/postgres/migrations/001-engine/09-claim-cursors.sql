@@ -87,7 +87,7 @@ DECLARE
 BEGIN
   WITH reach AS (
     SELECT row_id, first, least(last, max(last_offset)) AS last, max(last_offset) AS segment_end, sum(size) AS size,
-           sum(least(last, last_offset) - greatest(first, first_offset) + 1) AS count
+           sum((least(last, last_offset) - greatest(first, first_offset) + 1)::int) AS count
     FROM (
       SELECT *, sum(size) OVER (ROWS UNBOUNDED PRECEDING) AS size_so_far FROM (
         SELECT w.row_id, c.done + 1 AS first, c.done + w.take AS last, s.first_offset, s.last_offset,
