@@ -6,7 +6,11 @@ const [systemName, workloadName] = process.argv.slice(2);
 const { load, setup, backlogs } = SYSTEMS[systemName];
 const workload = WORKLOADS[workloadName];
 const system = await (await load()).open({ ...setup, ...workload.setup });
-const result = await workload.run(system, backlogs?.[workloadName]).catch((error) => ({ error: error.message }));
-console.log(JSON.stringify(result));
-await system.close();
-process.exit();
+if (process.env.BENCH_SHARED_NAME) {
+  workload.serve(system);
+} else {
+  const result = await workload.run(system, backlogs?.[workloadName]).catch((error) => ({ error: error.message }));
+  console.log(JSON.stringify(result));
+  await system.close();
+  process.exit();
+}

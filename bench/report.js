@@ -20,20 +20,25 @@ function cell(runs) {
   return `${format(figure('rate'))} ±${spread}%${failures}`;
 }
 
+/** Every column but the first is aligned to the right. */
+export function markdownTable(head, rows) {
+  const rule = head.map((_, column) => (column === 0 ? '---' : '--:'));
+  return [head, rule, ...rows].map((row) => `| ${row.join(' | ')} |`).join('\n');
+}
+
 /** Markdown. Each cell is the median, with half the range between the slowest and the fastest run. */
 export function renderTable(runs) {
   const systems = distinct(runs, 'system');
-  const rows = [
+  const table = markdownTable(
     ['Messages a second', ...systems.map((system) => SYSTEMS[system].title)],
-    ['---', ...systems.map(() => '--:')],
-    ...distinct(runs, 'workload').map((workload) => [
+    distinct(runs, 'workload').map((workload) => [
       WORKLOADS[workload].title,
       ...systems.map((system) => cell(runsOf(runs, workload, system))),
     ]),
-  ];
+  );
   const syncs = runs.map((run) => run.syncMs);
   const disk = `A disk sync took ${format(median(syncs))} ms (${format(Math.min(...syncs))} to ${format(Math.max(...syncs))}).`;
-  return `${rows.map((row) => `| ${row.join(' | ')} |`).join('\n')}\n\n${disk}`;
+  return `${table}\n\n${disk}`;
 }
 
 /** SVG: a group of bars for each main workload, each group on its own scale. */

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 
-const STALL_MS = 20_000;
+export const STALL_MS = 20_000;
 /** Varied, so that compression gains about what it would on real orders. */
 const NOTES = Array.from({ length: 4096 }, () => randomBytes(48).toString('hex'));
 

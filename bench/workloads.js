@@ -1,23 +1,14 @@
 import { randomBytes, randomUUID } from 'node:crypto';
 import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { acrossProcesses, serveRequests } from './processes.js';
 import { Tally } from './tally.js';
+import { PRODUCERS, repeat, RUN_MS, WARM_UP_MS } from './timing.js';
 
-const RUN_MS = Number(process.env.BENCH_RUN_MS ?? 2000);
-const WARM_UP_MS = 500;
-const PRODUCERS = 500;
 const BATCH = 1000;
 const KEYS = Array.from({ length: 1000 }, (_, n) => `customer-${n}`);
+const twoKeysEach = (producer, round) => KEYS[producer * 2 + (round % 2)];
 const thousandKeys = (n) => KEYS[n % KEYS.length];
-
-/** Calls `step` from so many loops at once for so long. */
-async function repeat(loops, durationMs, step) {
-  const end = performance.now() + durationMs;
-  const loop = async (_, index) => {
-    for (let round = 0; performance.now() < end; round++) await step(index, round);
-  };
-  await Promise.all(Array.from({ length: loops }, loop));
-}
 
 /** Warms up, then gives messages a second from the first push until all are acked. */
 async function timed(tally, run) {
@@ -115,7 +106,7 @@ export const MAIN_WORKLOADS = {
   live: { title: 'Live, unordered', run: live() },
   'live-keys': {
     title: 'Live, 1,000 ordered keys',
-    run: live((producer, round) => KEYS[producer * 2 + (round % 2)]),
+    run: live(twoKeysEach),
     setup: { keyed: true },
   },
   'live-new-keys': {
@@ -154,6 +145,11 @@ async function trickleThenBurst(system) {
 }
 
 const feature = (title, setup, run = live()) => ({ title, setup, run });
+const inProcesses = (title, keyFor) => ({
+  title,
+  run: acrossProcesses,
+  serve: (system) => serveRequests(system, keyFor),
+});
 const ROOM = 10_000_000;
 
 /** The live load with one thing changed. */
@@ -191,6 +187,8 @@ export const FEATURE_WORKLOADS = {
   'latency-keys': feature('Idle latency, with a key', {}, latency(thousandKeys)),
   'send-single': feature('send(), one at a time', { replies: true }, send(1)),
   'send-few': feature('send(), 8 at once', { replies: true }, send(8)),
+  processes: inProcesses('Four processes that each produce and consume'),
+  'processes-keys': inProcesses('Four processes, 1,000 ordered keys', twoKeysEach),
   'trickle-burst': feature('A trickle, then 1,000 ordered keys', {}, trickleThenBurst),
 };
 

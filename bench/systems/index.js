@@ -16,7 +16,7 @@ export const SYSTEMS = {
   rabbitmq: {
     title: 'Nest RMQ transport',
     load: () => import('./rabbitmq.js'),
-    workloads: [...COMMON, 'send', 'send-single', 'send-few', 'body-10k', 'body-1m'],
+    workloads: [...COMMON, 'send', 'send-single', 'send-few', 'processes', 'body-10k', 'body-1m'],
     backlogs: { drain: 30_000, waiting: 20_000 },
   },
   bullmq: {

@@ -69,6 +69,7 @@ export async function open(setup) {
   }
 
   return {
+    name: schema,
     push: pusher(proxy, setup),
     pushMany: (items) =>
       proxy.enqueueMany(

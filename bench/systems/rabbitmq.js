@@ -21,6 +21,7 @@ export async function open({ concurrency, replies }) {
   const push = (data) => lastValueFrom(proxy.emit(queue, data), { defaultValue: undefined });
   let app;
   return {
+    name: queue,
     push,
     pushMany: (items) => Promise.all(items.map(({ data }) => push(data))),
     send: (data) => lastValueFrom(proxy.send(queue, data)),

@@ -21,6 +21,8 @@ export interface QueueInfo {
   createdAt: number;
   paused: boolean;
   settings: QueueSettings;
+  /** The groups that `stats` would list. */
+  groups: string[];
 }
 
 export interface GroupStats {

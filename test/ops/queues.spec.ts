@@ -57,6 +57,16 @@ describe('admin: queues', () => {
     expect(await t.client.admin.allStats({ prefix: 'p%' })).toHaveLength(2);
   });
 
+  it('names the groups that stats lists', async () => {
+    const named = async () => (await t.client.admin.getQueue(t.queue.name))!.consumerGroups;
+    await configure({});
+    expect(await named()).toEqual([null]);
+    await t.queue.subscribe('audit', 'now');
+    expect(await named()).toEqual(['audit']);
+    await t.queue.tryClaim();
+    expect(await named()).toEqual([null, 'audit']);
+  });
+
   it('counts each group by itself', async () => {
     await configure({ consumerGroups: ['audit'] });
     await t.queue.push('done', [1]);

@@ -77,7 +77,7 @@ async function getMessage(context: QueenContext, request: RouteRequest): Promise
 
   const consumerGroups = [];
   let retryCount = dead ? dead.attempts - 1 : 0;
-  for (const { group } of (await admin.stats({ queue }))[0]?.groups ?? []) {
+  for (const group of info.groups) {
     const lane = await admin.getPartition({ ...address, group });
     if (found && lane?.head?.offset === found.offset) retryCount = Math.max(retryCount, lane.attempts);
     consumerGroups.push({

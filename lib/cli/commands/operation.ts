@@ -94,7 +94,7 @@ export function toScope({ group, own, partition, unordered }: ScopeFlags): Admin
 export async function toGroupScope(admin: QueueAdmin, queue: string, flags: ScopeFlags): Promise<AdminScope> {
   const scope = toScope(flags);
   if (scope.consumerGroup !== undefined) return scope;
-  const groups = (await admin.stats(queue)).groups.map(({ consumerGroup }) => consumerGroup);
+  const groups = (await admin.getQueue(queue))?.consumerGroups ?? [];
   if (groups.length <= 1) return { ...scope, consumerGroup: groups[0] };
   const choices = groups.map((group) => (group === null ? '--own' : `--group ${quoted(group)}`));
   throw new InvalidInputError(`Queue ${quoted(queue)} has several consumer groups. Add one of: ${choices.join(', ')}.`);

@@ -20,8 +20,10 @@ export interface PageOptions {
   after?: string;
 }
 
-export interface QueueDetails extends Omit<QueueInfo, 'id' | 'createdAt'> {
+export interface QueueDetails extends Omit<QueueInfo, 'id' | 'createdAt' | 'groups'> {
   createdAt: Date;
+  /** Those that `stats` lists, at no cost for a large queue. Null is the queue's own cursor. */
+  consumerGroups: (string | null)[];
 }
 
 export interface ConsumerGroupSummary extends Omit<GroupStats, 'group' | 'createdAt' | 'from'> {

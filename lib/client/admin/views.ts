@@ -12,8 +12,8 @@ const toDate = (epochMs: number | null) => (epochMs === null ? null : new Date(e
 const groupName = (group: string) => (group === OWN_GROUP ? null : group);
 const partitionName = (partition: string) => (partition === UNORDERED ? null : partition);
 
-export function queueView({ name, createdAt, paused, settings }: Store.QueueInfo): Admin.QueueDetails {
-  return { name, createdAt: new Date(createdAt), paused, settings };
+export function queueView({ name, createdAt, paused, settings, groups }: Store.QueueInfo): Admin.QueueDetails {
+  return { name, createdAt: new Date(createdAt), paused, settings, consumerGroups: groups.map(groupName) };
 }
 
 export function statsView(stats: Store.QueueStats): Admin.QueueSummary {

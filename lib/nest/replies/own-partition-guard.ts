@@ -23,7 +23,11 @@ export function isWatching(): boolean {
 }
 
 /** `run` must not throw, only reject. */
-export function runWatched<Result>(link: QueueLink, context: QueueContext, run: () => Promise<Result>): Promise<Result> {
+export function runWatched<Result>(
+  link: QueueLink,
+  context: QueueContext,
+  run: () => Promise<Result>,
+): Promise<Result> {
   const handler: RunningHandler = { link, context };
   deliveriesLeft--;
   running++;

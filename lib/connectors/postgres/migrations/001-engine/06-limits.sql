@@ -6,24 +6,32 @@ BEGIN
   );
 END $$;
 
--- For each partition, the offsets that some group has not settled. Idle partitions cost nothing.
-CREATE FUNCTION _unsettled(p_group_ids int[]) RETURNS TABLE (partition_id bigint, offsets int8multirange)
+-- The offsets that each group has not settled. Idle partitions cost nothing.
+CREATE FUNCTION _unsettled_spans(p_group_ids int[]) RETURNS TABLE (partition_id bigint, span int8range)
 LANGUAGE sql STABLE AS $$
-  SELECT pending.partition_id, range_agg(pending.span)
-  FROM unnest(p_group_ids) g (id), LATERAL (
-    (SELECT c.partition_id, int8range(c.done + 1, c.head + 1) AS span FROM cursors c
-     WHERE c.group_id = g.id AND c.ready_at IS NOT NULL ORDER BY c.ready_at)
+  SELECT pending.* FROM unnest(p_group_ids) g (id), LATERAL (
+    (SELECT c.partition_id, int8range(c.done + 1, c.head + 1) FROM cursors c
+     WHERE c.group_id = g.id AND c.ready_at IS NOT NULL AND c.done < c.head ORDER BY c.ready_at)
     UNION ALL
     SELECT r.partition_id, unnest(r.pending) FROM ranges r WHERE r.group_id = g.id
   ) pending
-  GROUP BY pending.partition_id
+$$;
+
+-- The same with each offset once. The spans of one group never overlap, which spares most queues the merging.
+CREATE FUNCTION _unsettled(p_group_ids int[]) RETURNS TABLE (partition_id bigint, span int8range) LANGUAGE sql STABLE AS $$
+  SELECT * FROM _unsettled_spans(p_group_ids) WHERE cardinality(p_group_ids) = 1
+  UNION ALL
+  SELECT partition_id, unnest(range_agg(span)) FROM _unsettled_spans(p_group_ids) WHERE cardinality(p_group_ids) > 1
+  GROUP BY partition_id
 $$;
 
 -- One statement, so that a message that is promoted meanwhile counts once.
 CREATE FUNCTION _unconsumed(p_queue queues) RETURNS bigint LANGUAGE plpgsql STABLE AS $$
+DECLARE
+  v_readers int[] := _readers(p_queue);
 BEGIN
   RETURN (
-    SELECT (SELECT coalesce(sum(upper(span) - lower(span)), 0) FROM _unsettled(_readers(p_queue)) u, unnest(u.offsets) span)
+    SELECT (SELECT coalesce(sum(upper(span) - lower(span)), 0) FROM _unsettled(v_readers))
          + (SELECT count(*) FROM staged WHERE queue = p_queue.name)
   );
 END $$;
@@ -32,7 +40,7 @@ CREATE FUNCTION _unconsumed_in_memory(p_queue queues) RETURNS bigint LANGUAGE pl
 BEGIN
   RETURN (
     SELECT coalesce(sum(least(s.last_offset + 1, upper(span)) - greatest(s.first_offset, lower(span))), 0)
-    FROM _unsettled(_readers(p_queue)) u, unnest(u.offsets) span, LATERAL (
+    FROM _unsettled(_readers(p_queue)) u, LATERAL (
       SELECT first_offset, last_offset FROM memory_segments
       WHERE partition_id = u.partition_id AND last_offset >= lower(span) AND first_offset < upper(span) OFFSET 0
     ) s
@@ -98,7 +106,7 @@ BEGIN
     SELECT coalesce(sum(least(s.last_offset + 1, upper(span)) - greatest(s.first_offset, lower(span))), 0)
     FROM _read(u.partition_id, lower(span), upper(span) - 1, true) s
   )), 0) INTO v_lost
-  FROM _unsettled(_readers(p_queue)) u, unnest(u.offsets) span;
+  FROM _unsettled(_readers(p_queue)) u;
   PERFORM _count(p_queue.own_group_id, p_lost => v_lost);
   RETURN v_lost;
 END $$;

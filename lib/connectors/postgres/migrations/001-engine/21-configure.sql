@@ -12,7 +12,7 @@ $$;
 CREATE FUNCTION _queue_info(q queues) RETURNS jsonb LANGUAGE sql STABLE AS $$
   SELECT jsonb_build_object(
     'id', q.id::text, 'name', q.name, 'createdAt', _epoch_ms(q.created_at), 'paused', q.paused,
-    'settings', _queue_settings(q)
+    'settings', _queue_settings(q), 'groups', ARRAY(SELECT name FROM groups WHERE id = ANY (_readers(q)) ORDER BY name)
   )
 $$;
 

@@ -62,7 +62,7 @@ END $$;
 
 -- Answers with up to p.limit of {key, item}. A key is [ready_at, name], and p.after is the last key of the page before.
 -- The unordered messages come first, and lists by name use one ready_at for all.
-CREATE FUNCTION list_partitions(p jsonb) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION list_partitions(p jsonb) RETURNS jsonb LANGUAGE plpgsql STABLE SET enable_sort = off AS $$
 DECLARE
   v_queue queues := _existing_queue(p->>'queue');
   v_group_id int := _existing_group(v_queue, p->>'group');
