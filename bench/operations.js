@@ -1,16 +1,13 @@
 // Times what operators call, through each interface, on a queue with a message waiting in each of its partitions.
 //   npm run bench:operations -- [--partitions 1000,1000000]
-import { execFile, spawn } from 'node:child_process';
-import { once } from 'node:events';
-import { join } from 'node:path';
-import { parseArgs, promisify } from 'node:util';
+import { parseArgs } from 'node:util';
 import { QueueClient } from 'nestjs-partitioned-queue';
+import { runCommand, serve } from './command.js';
 import { DATABASE_URL, dropSchema, query, uniqueName } from './environment.js';
 import { markdownTable, median } from './report.js';
 
 const QUEUE = 'orders';
 const FILL_BATCH = 5000;
-const COMMAND = join(import.meta.dirname, '../dist/cli/main.js');
 
 const { values } = parseArgs({ options: { partitions: { type: 'string', default: '1000,1000000' } } });
 const sizes = values.partitions.split(',').map(Number);
@@ -55,35 +52,17 @@ async function fill(client, size) {
   }
 }
 
-async function serve(env) {
-  const broker = spawn(process.execPath, [COMMAND, 'serve', '--port', '0'], {
-    env,
-    stdio: ['ignore', 'pipe', 'inherit'],
-  });
-  const exited = once(broker, 'exit');
-  let printed = '';
-  const url = await new Promise((resolve, reject) => {
-    void exited.then(() => reject(new Error('The broker did not start. Has "npm run build" been run?')));
-    broker.stdout.on('data', (text) => {
-      const [address] = /http:\/\/[\d.]+:\d+/.exec((printed += text)) ?? [];
-      if (address) resolve(address);
-    });
-  });
-  return { url, stop: () => broker.kill() && exited };
-}
-
 async function measure(size) {
   const schema = uniqueName();
-  const env = { ...process.env, QUEUE_URL: DATABASE_URL, QUEUE_SCHEMA: schema };
   const client = new QueueClient({ url: DATABASE_URL, schema, logger: false });
   let broker;
   try {
     await fill(client, size);
     await query(`VACUUM ${schema}.cursors, ${schema}.segments`);
-    broker = await serve(env);
+    broker = await serve(schema);
     const interfaces = {
       admin: client.admin,
-      command: (...args) => promisify(execFile)(process.execPath, [COMMAND, ...args], { env }),
+      command: (...args) => runCommand(schema, args),
       async get(path) {
         const response = await fetch(broker.url + path);
         const text = await response.text();

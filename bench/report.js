@@ -56,7 +56,7 @@ export function renderChart(runs) {
     );
     for (const { system, rate } of bars) {
       const width = Math.max(1, Math.round((430 * rate) / bars[0].rate));
-      const fill = system === 'ours' || system === 'embedded' ? '#2563eb' : '#9ca3af';
+      const fill = SYSTEMS[system].load === SYSTEMS.ours.load ? '#2563eb' : '#9ca3af';
       shapes.push(
         `<text x="190" y="${(y += 19)}" text-anchor="end">${SYSTEMS[system].title}</text>`,
         `<rect x="198" y="${y - 12}" width="${width}" height="15" fill="${fill}"/>`,

@@ -22,7 +22,7 @@ function choose(list, all, fallback = Object.keys(all)) {
 const hasPeers = existsSync(join(import.meta.dirname, 'peers/node_modules')) && parseInt(process.versions.node) >= 22;
 if (!hasPeers && !values.systems)
   console.log('For the other peers, use Node 22 or later and run: npm ci --prefix bench/peers');
-const systems = choose(values.systems, SYSTEMS, hasPeers ? undefined : ['ours', 'embedded', 'rabbitmq']);
+const systems = choose(values.systems, SYSTEMS, hasPeers ? undefined : ['ours', 'embedded', 'broker', 'rabbitmq']);
 const workloads =
   values.workloads === 'features'
     ? Object.keys(FEATURE_WORKLOADS)

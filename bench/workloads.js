@@ -148,8 +148,11 @@ const feature = (title, setup, run = live()) => ({ title, setup, run });
 const inProcesses = (title, keyFor) => ({
   title,
   run: acrossProcesses,
+  needsServer: true,
   serve: (system) => serveRequests(system, keyFor),
 });
+/** For a workload that reaches the database by itself. */
+const onServer = (workload) => ({ ...workload, needsServer: true });
 const ROOM = 10_000_000;
 
 /** The live load with one thing changed. */
@@ -180,10 +183,10 @@ export const FEATURE_WORKLOADS = {
     { settings: { maxMessagesInMemory: ROOM } },
     live(undefined, 1),
   ),
-  transactions: feature('Each in a transaction, pool of 10', { inTransaction: true }, live(undefined, 10)),
+  transactions: onServer(feature('Each in a transaction, pool of 10', { inTransaction: true }, live(undefined, 10))),
   validated: feature('An interceptor and a ValidationPipe', { validated: true }),
   'plain-client': feature('QueueClient in place of Nest', { plainClient: true }),
-  'slow-link': feature('2 ms to the database and back', { slowLink: true }),
+  'slow-link': onServer(feature('2 ms to the database and back', { slowLink: true })),
   'latency-keys': feature('Idle latency, with a key', {}, latency(thousandKeys)),
   'send-single': feature('send(), one at a time', { replies: true }, send(1)),
   'send-few': feature('send(), 8 at once', { replies: true }, send(8)),

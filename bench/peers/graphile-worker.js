@@ -1,7 +1,8 @@
 import { Logger, makeWorkerUtils, run } from 'graphile-worker';
 import { DATABASE_URL, dropSchema, query, uniqueName } from '../environment.js';
+import { inTransactions } from '../transactions.js';
 
-export async function open({ keyed, concurrency }) {
+export async function open({ keyed, concurrency, inTransaction }) {
   const schema = uniqueName();
   const shared = { connectionString: DATABASE_URL, schema, logger: new Logger(() => () => {}) };
   const utils = await makeWorkerUtils(shared);
@@ -10,7 +11,9 @@ export async function open({ keyed, concurrency }) {
   const worker = keyed ? {} : { localQueue: { size: 500 }, completeJobBatchDelay: 0, failJobBatchDelay: 0 };
   let runner;
   return {
-    push: (data, queueName) => utils.addJob('job', data, { queueName }),
+    push: inTransaction
+      ? inTransactions((data, client) => client.query(`SELECT id FROM ${schema}.add_job('job', $1)`, [data]))
+      : (data, queueName) => utils.addJob('job', data, { queueName }),
     pushMany: (items) =>
       utils.addJobs(items.map(({ data, key }) => ({ identifier: 'job', payload: data, queueName: key }))),
     async consume(handle) {

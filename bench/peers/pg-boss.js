@@ -1,15 +1,20 @@
 import { PgBoss } from 'pg-boss';
 import { DATABASE_URL, dropSchema, query, uniqueName } from '../environment.js';
+import { inTransactions } from '../transactions.js';
 
 const QUEUE = 'bench';
 
-export async function open({ keyed, concurrency }) {
+export async function open({ keyed, concurrency, inTransaction }) {
   const schema = uniqueName();
   const boss = new PgBoss({ connectionString: DATABASE_URL, schema, useListenNotify: true });
   await boss.start();
   await boss.createQueue(QUEUE, { notify: true, policy: keyed ? 'key_strict_fifo' : 'standard' });
   return {
-    push: (data, singletonKey) => boss.send(QUEUE, data, singletonKey ? { singletonKey } : {}),
+    push: inTransaction
+      ? inTransactions((data, client) =>
+          boss.send(QUEUE, data, { db: { executeSql: (sql, values) => client.query(sql, values) } }),
+        )
+      : (data, singletonKey) => boss.send(QUEUE, data, singletonKey ? { singletonKey } : {}),
     pushMany: (items) =>
       boss.insert(
         QUEUE,

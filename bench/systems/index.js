@@ -2,6 +2,11 @@ import { FEATURE_WORKLOADS } from '../workloads.js';
 
 const peer = (file) => () => import(`../peers/${file}.js`);
 const ours = () => import('./ours.js');
+const OURS_ANYWHERE = [
+  'live-keys',
+  'send',
+  ...Object.keys(FEATURE_WORKLOADS).filter((name) => !FEATURE_WORKLOADS[name].needsServer),
+];
 const COMMON = ['live', 'bulk', 'single', 'latency'];
 
 /** `backlogs` are the drain workloads that a system runs, each sized to take it a second or two. */
@@ -12,7 +17,20 @@ export const SYSTEMS = {
     workloads: [...COMMON, 'live-keys', 'live-new-keys', 'send', ...Object.keys(FEATURE_WORKLOADS)],
     backlogs: { drain: 800_000, 'drain-keys': 400_000, waiting: 40_000, 'waiting-keys': 40_000 },
   },
-  embedded: { title: 'This queue, embedded', load: ours, setup: { embedded: true }, workloads: ['live'] },
+  embedded: {
+    title: 'This queue, embedded',
+    load: ours,
+    setup: { embedded: true },
+    workloads: [...COMMON, ...OURS_ANYWHERE],
+    backlogs: { drain: 300_000, 'drain-keys': 100_000 },
+  },
+  broker: {
+    title: 'This queue, through its broker',
+    load: ours,
+    setup: { throughBroker: true },
+    workloads: [...COMMON, ...OURS_ANYWHERE],
+    backlogs: { drain: 300_000, 'drain-keys': 200_000 },
+  },
   rabbitmq: {
     title: 'Nest RMQ transport',
     load: () => import('./rabbitmq.js'),
@@ -43,13 +61,13 @@ export const SYSTEMS = {
   'pg-boss': {
     title: 'pg-boss',
     load: peer('pg-boss'),
-    workloads: [...COMMON, 'live-keys'],
+    workloads: [...COMMON, 'live-keys', 'transactions'],
     backlogs: { drain: 40_000, 'drain-keys': 10_000 },
   },
   'graphile-worker': {
     title: 'graphile-worker',
     load: peer('graphile-worker'),
-    workloads: [...COMMON, 'live-keys'],
+    workloads: [...COMMON, 'live-keys', 'transactions'],
     backlogs: { drain: 40_000, 'drain-keys': 2000 },
   },
 };

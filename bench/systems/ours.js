@@ -5,10 +5,11 @@ import { UseInterceptors, ValidationPipe } from '@nestjs/common';
 import { MessagePattern } from '@nestjs/microservices';
 import { IsInt, IsString } from 'class-validator';
 import { Message, QueueClientProxy, QueueServer } from 'nestjs-partitioned-queue';
-import pg from 'pg';
 import { lastValueFrom } from 'rxjs';
+import { serve } from '../command.js';
 import { DATABASE_URL, dropSchema, query, uniqueName } from '../environment.js';
 import { startSlowLink } from '../slow-link.js';
+import { inTransactions } from '../transactions.js';
 import { startMicroservice } from './nest.js';
 
 const QUEUE = 'bench';
@@ -28,17 +29,8 @@ function addIdlePartitions(schema, count) {
 function pusher(proxy, { enqueue, inTransaction, plainClient }) {
   if (plainClient) return (data) => proxy.unwrap().queue(QUEUE).push([{ data }]);
   if (enqueue) return (data) => proxy.enqueue(QUEUE, data, enqueue(data));
-  if (!inTransaction) {
-    return (data, key) => lastValueFrom(proxy.emit(QUEUE, key ? new Message(data).withPartition(key) : data));
-  }
-  const pool = new pg.Pool({ connectionString: DATABASE_URL });
-  return async (data) => {
-    const transaction = await pool.connect();
-    await transaction.query('BEGIN');
-    await proxy.enqueue(QUEUE, data, { transaction });
-    await transaction.query('COMMIT');
-    transaction.release();
-  };
+  if (inTransaction) return inTransactions((data, transaction) => proxy.enqueue(QUEUE, data, { transaction }));
+  return (data, key) => lastValueFrom(proxy.emit(QUEUE, key ? new Message(data).withPartition(key) : data));
 }
 
 /** Every option is the default, but for what a workload's `setup` names. */
@@ -46,7 +38,9 @@ export async function open(setup) {
   const { embedded, concurrency, groups = 1, failEvery, validated } = setup;
   const schema = uniqueName();
   const directory = embedded && (await mkdtemp(join(tmpdir(), 'queue-bench-')));
-  const url = embedded ? `file:${directory}` : setup.slowLink ? await startSlowLink(DATABASE_URL) : DATABASE_URL;
+  const broker = setup.throughBroker ? await serve(schema) : undefined;
+  const server = broker?.url ?? (setup.slowLink ? await startSlowLink(DATABASE_URL) : DATABASE_URL);
+  const url = embedded ? `file:${directory}` : server;
   const options = { url, schema, logger: false };
   const proxy = new QueueClientProxy(options);
   await proxy.admin.configureQueue(QUEUE, setup.settings ?? {});
@@ -92,6 +86,7 @@ export async function open(setup) {
     async close() {
       for (const app of apps) await app.close();
       await proxy.close();
+      await broker?.stop();
       await (embedded ? rm(directory, { recursive: true }) : dropSchema(schema));
     },
   };

@@ -93,7 +93,7 @@ BEGIN
       -- A paused partition that has no work sorts with the blocked ones. `IS TRUE` keeps the planner off the primary key.
       $q$(SELECT ready_at AS at, partition FROM cursors
        WHERE $7 <> 'paused' AND group_id = $2 AND ready_at >= $3 AND NOT paused
-         AND ($7 NOT IN ('leased', 'retrying') OR ready_at > $8) AND ($7 <> 'blocked' OR ready_at = 'infinity')
+         AND ($7 NOT IN ('leased', 'retrying') OR ready_at > $8) AND ($7 <> 'blocked' OR ready_at >= 'infinity')
          AND ((ready_at, partition) > ($3, $4) AND partition <> '' AND partition LIKE $5
               AND $7 IN ('pending', _state(ready_at, lease, $8))) IS TRUE
        ORDER BY 1, 2 LIMIT $6)
