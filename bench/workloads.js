@@ -5,6 +5,8 @@ import { acrossProcesses, serveRequests } from './processes.js';
 import { Tally } from './tally.js';
 import { PRODUCERS, repeat, RUN_MS, WARM_UP_MS } from './timing.js';
 
+/** Latency is sampled for longer, since a 99th percentile needs over a thousand samples. */
+const LATENCY_RUNS = 4;
 const BATCH = 1000;
 const KEYS = Array.from({ length: 1000 }, (_, n) => `customer-${n}`);
 const twoKeysEach = (producer, round) => KEYS[producer * 2 + (round % 2)];
@@ -38,7 +40,10 @@ const live = (keyFor, producers = PRODUCERS, reshape = (data) => data) =>
     return { rate, loopDelayP99Ms: delay.percentile(99) / 1e6 };
   };
 
-const pushBatch = (system, tally) => system.pushMany(Array.from({ length: BATCH }, () => tally.next()));
+function pushBatch(system, tally, reshape) {
+  const items = Array.from({ length: BATCH }, () => tally.next());
+  return system.pushMany(reshape ? items.map(({ key, data }) => ({ key, data: reshape(data) })) : items);
+}
 
 async function bulk(system) {
   const tally = new Tally();
@@ -49,10 +54,10 @@ async function bulk(system) {
 }
 
 /** Timed from the first message handled, which leaves out the consumer's start-up. */
-const drain = (keyOf, waitMs) =>
+const drain = (keyOf, waitMs, reshape) =>
   async function (system, backlog) {
     const tally = new Tally(keyOf);
-    while (tally.sent < backlog) await pushBatch(system, tally);
+    while (tally.sent < backlog) await pushBatch(system, tally, reshape);
     let startedAt;
     await system.consume((data) => {
       startedAt ??= performance.now();
@@ -80,9 +85,9 @@ const latency = (keyOf) =>
       samples.push(at - startedAt);
       await sleep(5);
     };
-    await repeat(1, WARM_UP_MS, sample);
+    await repeat(1, LATENCY_RUNS * WARM_UP_MS, sample);
     samples.length = 0;
-    await repeat(1, RUN_MS, sample);
+    await repeat(1, LATENCY_RUNS * RUN_MS, sample);
     await tally.finished(system);
     samples.sort((a, b) => a - b);
     return { p50Ms: samples[samples.length >> 1], p99Ms: samples[Math.floor(samples.length * 0.99)] };
@@ -131,7 +136,7 @@ export const MAIN_WORKLOADS = {
 
 function padded(bytes) {
   const pads = Array.from({ length: 16 }, () => randomBytes((bytes * 3) / 4).toString('base64'));
-  return ({ n }) => ({ n, pad: pads[n % pads.length] });
+  return ({ n, key, turn }) => ({ n, key, turn, pad: pads[n % pads.length] });
 }
 
 /** A fresh store sees single messages first, which is when a database caches plans for empty tables. */
@@ -160,6 +165,8 @@ export const FEATURE_WORKLOADS = {
   'body-20': feature('Bodies of 20 bytes', {}, live(undefined, PRODUCERS, padded(0))),
   'body-10k': feature('Bodies of 10 KB', {}, live(undefined, PRODUCERS, padded(10_000))),
   'body-1m': feature('Bodies of 1 MB, 8 producers', {}, live(undefined, 8, padded(1_000_000))),
+  'drain-10k': feature('Drain, bodies of 10 KB', {}, drain(undefined, 0, padded(10_000))),
+  'drain-keys-10k': feature('Drain, bodies of 10 KB, 1,000 keys', {}, drain(thousandKeys, 0, padded(10_000))),
   ids: feature('Explicit ids', { enqueue: ({ n }) => ({ id: `order-${n}` }) }),
   delays: feature('Each delayed 50 ms', { enqueue: () => ({ delayMs: 50 }) }),
   groups: feature('10 consumer groups (pushes a second)', { groups: 10 }),

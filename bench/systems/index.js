@@ -7,6 +7,7 @@ const OURS_ANYWHERE = [
   'send',
   ...Object.keys(FEATURE_WORKLOADS).filter((name) => !FEATURE_WORKLOADS[name].needsServer),
 ];
+const LARGE_BODIES = { 'drain-10k': 30_000, 'drain-keys-10k': 30_000 };
 const COMMON = ['live', 'bulk', 'single', 'latency'];
 
 /** `backlogs` are the drain workloads that a system runs, each sized to take it a second or two. */
@@ -15,27 +16,27 @@ export const SYSTEMS = {
     title: 'This queue, PostgreSQL',
     load: ours,
     workloads: [...COMMON, 'live-keys', 'live-new-keys', 'send', ...Object.keys(FEATURE_WORKLOADS)],
-    backlogs: { drain: 800_000, 'drain-keys': 400_000, waiting: 40_000, 'waiting-keys': 40_000 },
+    backlogs: { ...LARGE_BODIES, drain: 800_000, 'drain-keys': 400_000, waiting: 40_000, 'waiting-keys': 40_000 },
   },
   embedded: {
     title: 'This queue, embedded',
     load: ours,
     setup: { embedded: true },
     workloads: [...COMMON, ...OURS_ANYWHERE],
-    backlogs: { drain: 300_000, 'drain-keys': 100_000 },
+    backlogs: { ...LARGE_BODIES, drain: 300_000, 'drain-keys': 100_000 },
   },
   broker: {
     title: 'This queue, through its broker',
     load: ours,
     setup: { throughBroker: true },
     workloads: [...COMMON, ...OURS_ANYWHERE],
-    backlogs: { drain: 300_000, 'drain-keys': 200_000 },
+    backlogs: { ...LARGE_BODIES, drain: 300_000, 'drain-keys': 200_000 },
   },
   rabbitmq: {
     title: 'Nest RMQ transport',
     load: () => import('./rabbitmq.js'),
     workloads: [...COMMON, 'send', 'send-single', 'send-few', 'processes', 'body-10k', 'body-1m'],
-    backlogs: { drain: 30_000, waiting: 20_000 },
+    backlogs: { drain: 30_000, waiting: 20_000, 'drain-10k': 20_000 },
   },
   bullmq: {
     title: 'BullMQ, Redis in memory',

@@ -22,7 +22,7 @@ IsString()(Order.prototype, 'note');
 function addIdlePartitions(schema, count) {
   return query(`INSERT INTO ${schema}.cursors (group_id, partition, partition_id, head, done)
     SELECT own_group_id, md5(n::text), nextval('${schema}.partition_ids'), 1, 1
-    FROM ${schema}.queues, generate_series(1, ${count}) n ORDER BY 2;
+    FROM ${schema}.queues, generate_series(1, ${count}) n;
     UPDATE ${schema}.sweeps SET due_at = now() + interval '1 hour'`);
 }
 
