@@ -2,8 +2,10 @@ import 'reflect-metadata';
 import { Controller } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { EventPattern, Payload } from '@nestjs/microservices';
+import { UNORDERED } from '../../lib/core/envelope.js';
 import { StoreUnavailableError } from '../../lib/core/errors.js';
 import { QueueClientProxy, QueueHealthIndicator, QueueModule, QueueServer } from '../../lib/nest/index.js';
+import { BRIEF_LEASE_MS, TestQueue } from '../contract/test-queue.js';
 import { recordingLogger, useResources } from '../drivers/support.js';
 import { moduleOf } from '../nest/harness.js';
 import { waitFor } from '../support/wait-for.js';
@@ -83,6 +85,21 @@ describeWithOwnServer('a server that crashes', () => {
     await client.queue('late').push([{ data: 'A' }]);
     expect(await waitFor(() => received[0])).toBe('A');
     expect(logs.filter((line) => line.includes('unavailable'))).toHaveLength(1);
+  });
+
+  it('remembers a lease on a partition, and loses no message whose unordered lease it may forget', async () => {
+    const { client } = connect(resources, { url: cluster().url, schema: 'leases' });
+    const [ordered, unordered] = ['ordered', 'unordered'].map((name) => new TestQueue(client.connection, name));
+    await ordered!.push('key', ['A']);
+    await unordered!.push(UNORDERED, ['B']);
+    const held = await ordered!.claim();
+    await unordered!.claim({ leaseMs: BRIEF_LEASE_MS });
+
+    await cluster().crash();
+    await cluster().start();
+    expect(await ordered!.tryClaim()).toBeUndefined();
+    expect(await ordered!.complete(held)).toEqual(['ok']);
+    expect(await unordered!.take(1)).toEqual(['B']);
   });
 
   it('loses the memory tier, says how much once, and delivers the rest in order', async () => {

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { positionSchema } from '../../client/admin/arguments.js';
 import { withoutBodies } from '../../connectors/http/native/frame.js';
-import { releasesOf } from '../../connectors/http/native/releases.js';
+import { settleWhole } from '../../core/claims.js';
 import type { Connector } from '../../core/connector.js';
 import { printable } from '../../core/describe-error.js';
 import { Leases } from '../queen/leases.js';
@@ -55,7 +55,7 @@ export function consumeOperations(connector: Connector, held: HeldRequests): Rou
         request.authorize('consume', wanted.queue);
         const arrivedAt = performance.now();
         const claim = await held.hold(waitId, request, (signal) => connector.claim(wanted, signal));
-        if (claim && request.signal.aborted) await connector.settle(wanted, releasesOf(claim));
+        if (claim && request.signal.aborted) await connector.settle(wanted, settleWhole(claim, 'released'));
         request.throwIfRevoked();
         if (!claim || request.signal.aborted) return frameReply(null);
 

@@ -1,36 +1,8 @@
-import type {
-  Claim,
-  ClaimRequest,
-  Connector,
-  Failure,
-  Run,
-  Settlement,
-  Span,
-  Subscription,
-} from '../../core/connector.js';
+import type { Claim, ClaimRequest, Connector, Failure, Run, Settlement, Subscription } from '../../core/connector.js';
+import { spanOf } from '../../core/claims.js';
 import { describeError } from '../../core/describe-error.js';
 import { StoreError } from '../../core/errors.js';
 import { LEASE_EXPIRED } from '../../core/retry-policy.js';
-
-const spanOf = ({ messages }: Run): Span => [messages[0]!.offset, messages.at(-1)!.offset];
-
-/** Completes or gives back a whole claim. */
-export async function settleClaim(
-  connector: Connector,
-  subscription: Subscription,
-  { leaseId, runs }: Claim,
-  as: 'completed' | 'released',
-): Promise<void> {
-  const settlements = runs.map((run): Settlement => ({
-    leaseId,
-    partition: run.partition,
-    completed: [],
-    failures: [],
-    released: [],
-    [as]: [spanOf(run)],
-  }));
-  await connector.settle(subscription, settlements);
-}
 
 /** Dead-letters the first message of each run for which there is a reason, and gives the rest back. */
 function rejectHeads(

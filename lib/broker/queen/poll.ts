@@ -1,7 +1,8 @@
 import { setMaxListeners } from 'node:events';
+import { settleWhole } from '../../core/claims.js';
 import type { Claim, ClaimRequest } from '../../core/connector.js';
 import type { Envelope } from '../../core/envelope.js';
-import { claimDeliverable, settleClaim } from './claims.js';
+import { claimDeliverable } from './claims.js';
 import type { QueenContext } from './queen-context.js';
 import { toOptions } from './queue-options.js';
 
@@ -94,6 +95,9 @@ export class Poll {
   }
 
   private async release(queue: string, claim: Claim): Promise<void> {
-    await settleClaim(this.context.connection.connector, { queue, group: this.request.group }, claim, 'released');
+    await this.context.connection.connector.settle(
+      { queue, group: this.request.group },
+      settleWhole(claim, 'released'),
+    );
   }
 }

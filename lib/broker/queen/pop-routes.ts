@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { settleWhole } from '../../core/claims.js';
 import type { StartPosition } from '../../core/connector.js';
 import { OWN_GROUP } from '../../core/envelope.js';
 import { ClientClosedError, InvalidInputError, UnsupportedFeatureError } from '../../core/errors.js';
@@ -6,7 +7,6 @@ import { LIMITS } from '../../core/limits.js';
 import { checkPartition, checkQueueName } from '../../core/names.js';
 import type { RouteRequest } from '../routing/route-request.js';
 import type { Reply } from '../routing/route.js';
-import { settleClaim } from './claims.js';
 import { readBoolean, readGroup, readInteger, readStart, type Fields } from './fields.js';
 import { Poll, type PollRequest } from './poll.js';
 import { popReply } from './pop-reply.js';
@@ -76,7 +76,7 @@ async function answer(
     return popReply(poll, { queue, group, leaseId: claimed.claim.leaseId });
   }
   // Runs that were committed must be delivered; one whose lease was lost is merely delivered again later.
-  await settleClaim(context.connection.connector, subscription, claimed.claim, 'completed');
+  await context.connection.connector.settle(subscription, settleWhole(claimed.claim, 'completed'));
   return popReply(poll, { queue, group, leaseId: '' });
 }
 

@@ -153,8 +153,7 @@ export class Consumer {
       this.failedClaims = 0;
       this.reporter.trouble('claim');
       if (!claim) return;
-      const count = claim.runs.reduce((sum, run) => sum + run.messages.length, 0);
-      this.prefetch.recordClaim(budget, claim, count, performance.now());
+      this.prefetch.recordClaim(budget, claim, performance.now());
       this.hold(claim, budget.rateLimit ? claim.requestedAt + startSlackMs : Infinity);
     } catch (error) {
       if (error instanceof ClientClosedError) return this.beginStop();

@@ -1,3 +1,4 @@
+import { countMessages } from '../../core/claims.js';
 import type { Claim, ClaimRequest } from '../../core/connector.js';
 import type { ResolvedHandlerOptions } from './options.js';
 
@@ -34,8 +35,8 @@ export class Prefetch {
     this.callMs = Math.max(this.callMs, 2 * HORIZON_MS);
   }
 
-  recordClaim(budget: Budget, claim: Claim, count: number, now: number): void {
-    if (count >= budget.maxMessages) this.partitions = Math.floor(claim.runs.length * 0.75);
+  recordClaim(budget: Budget, claim: Claim, now: number): void {
+    if (countMessages(claim.runs) >= budget.maxMessages) this.partitions = Math.floor(claim.runs.length * 0.75);
     else if (claim.runs.length >= budget.maxPartitions) this.partitions = claim.runs.length * 4;
     this.startSlackMs = Math.max(MIN_START_SLACK_MS, 2 * (now - claim.requestedAt), this.startSlackMs * 0.9);
   }

@@ -1,12 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { countMessages } from '../../core/claims.js';
 import type { Claim, ClaimRequest, QueueLogger } from '../../core/connector.js';
 import { printable } from '../../core/describe-error.js';
 import { readRuns } from './chunks.js';
 import type { Database } from './database.js';
 import type { LineCodec } from './line-codec.js';
 import { Periods } from './periods.js';
-import { countMessages, isFull, restAfter } from './rests.js';
+import { isFull, restAfter } from './rests.js';
 import { mayHaveCommitted } from './store-errors.js';
 import { POLL_LOOKAHEAD_MS, type Wakeups, type WatchResult } from './wakeups.js';
 

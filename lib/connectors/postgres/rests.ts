@@ -1,3 +1,4 @@
+import { countMessages } from '../../core/claims.js';
 import type { ClaimRequest, Run } from '../../core/connector.js';
 
 /**
@@ -13,8 +14,6 @@ const TRICKLE = 16;
 const TRICKLE_MS = 4;
 
 type Limits = Pick<ClaimRequest, 'maxMessages' | 'maxPartitions'>;
-
-export const countMessages = (runs: readonly Run[]) => runs.reduce((sum, run) => sum + run.messages.length, 0);
 
 export function isFull(limits: Limits, runs: readonly Run[]): boolean {
   return runs.length >= limits.maxPartitions || countMessages(runs) >= limits.maxMessages;

@@ -5,6 +5,7 @@ import { describeHints } from './hints.js';
 import { describeLargeClaims } from './large-claims.js';
 import { describeMigrations } from './migrations.js';
 import { describeReclaiming } from './reclaiming.js';
+import { describeSyncing } from './syncing.js';
 
 /**
  * The connector contract, and what can be seen only by reading the engine's tables.
@@ -19,5 +20,6 @@ export function describeEngineContract(kind: StoreKind, url?: () => string): voi
   describeReclaiming(harness);
   describeLargeClaims(harness);
   describeHints(harness);
+  describeSyncing(harness, kind);
   describeMigrations(harness);
 }

@@ -1,3 +1,4 @@
+import { settleWhole } from '../../../core/claims.js';
 import type {
   Claim,
   ClaimRequest,
@@ -22,7 +23,6 @@ import { withoutBodies, type Hello } from './frame.js';
 import { nativeAdmin } from './native-admin.js';
 import { NativeMail } from './native-mail.js';
 import { HeldRequest, NativeRpc, RequestTooLargeError } from './native-rpc.js';
-import { releasesOf } from './releases.js';
 
 /** Under the idle timeout of common gateways. A longer wait is several requests. */
 const MAX_WAIT_MS = 25_000;
@@ -77,7 +77,7 @@ export class NativeDialect implements Dialect {
     while (!signal?.aborted) {
       const waitMs = Math.ceil(Math.min(Math.max(deadline - performance.now(), 0), MAX_WAIT_MS));
       const claim = await this.claimOnce({ ...request, waitMs }, signal);
-      if (claim && signal?.aborted) await this.settle(request, releasesOf(claim)).catch(() => undefined);
+      if (claim && signal?.aborted) await this.settle(request, settleWhole(claim, 'released')).catch(() => undefined);
       else if (claim || waitMs < MAX_WAIT_MS) return claim;
     }
     return undefined;

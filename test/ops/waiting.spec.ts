@@ -1,0 +1,99 @@
+import { jest } from '@jest/globals';
+import type { PostgresConnector } from '../../lib/connectors/postgres/postgres-connector.js';
+import { restAfter } from '../../lib/connectors/postgres/rests.js';
+import { bodiesOf, HOUR, range } from '../contract/test-queue.js';
+import { waitFor } from '../support/wait-for.js';
+import { useStore } from './support.js';
+
+describe('claims that wait', () => {
+  const t = useStore();
+
+  /** The test's queue on a connection whose polls find nothing, so that only a hint or a timer can wake a claim. */
+  async function observed() {
+    const connection = t.connect({ poolSize: 5 });
+    await connection.open();
+    await t.queue.tryClaim();
+    const { database } = connection.connector as PostgresConnector;
+    const query = database.query.bind(database);
+    const seen = { claims: 0 };
+    jest.spyOn(database, 'query').mockImplementation(async (sql, ...rest) => {
+      if (sql.includes('.find_ready(')) return [['[]']];
+      const rows = await query(sql, ...rest);
+      if (sql.includes('.claim(')) seen.claims++;
+      return rows;
+    });
+    const hangUp = new AbortController();
+    t.afterTest(async () => hangUp.abort());
+    const queue = t.queue.through(connection);
+    const wait = (request = {}, signal = hangUp.signal) => queue.tryClaim({ waitMs: HOUR, ...request }, signal);
+    return { queue, seen, wait };
+  }
+
+  it('ask the store once for a whole crowd, and each get their turn', async () => {
+    const { seen, wait } = await observed();
+    const crowd = range(9).map(() => wait({ maxMessages: 1 }));
+    await waitFor(() => seen.claims);
+    // A listening connection that opens late gives one more hint.
+    expect(seen.claims).toBeLessThanOrEqual(2);
+    await t.queue.push('', range(9));
+    expect((await Promise.all(crowd)).flatMap(bodiesOf).sort()).toEqual(range(9));
+  });
+
+  it('take over from one that hung up before it had looked', async () => {
+    const { wait } = await observed();
+    await t.queue.push('key', ['A']);
+    const gone = new AbortController();
+    const [first, second] = [wait({}, gone.signal), wait()];
+    gone.abort();
+    expect([bodiesOf(await first), bodiesOf(await second)]).toEqual([[], ['A']]);
+  });
+
+  it('take over the timer of one that gave up', async () => {
+    const { wait } = await observed();
+    await t.queue.push('key', ['A'], { delayMs: 700 });
+    const claims = await Promise.all([wait({ waitMs: 1 }), wait()]);
+    expect(claims.flatMap(bodiesOf)).toEqual(['A']);
+  });
+
+  it('do not stand behind one that holds out for a full batch', async () => {
+    const { seen, wait } = await observed();
+    await t.queue.push('key', ['A']);
+    void wait({ fill: { size: 10, waitMs: HOUR } });
+    await waitFor(() => seen.claims);
+    expect(bodiesOf(await wait())).toEqual(['A']);
+  });
+
+  it('get what was pushed to a leased partition once it is settled', async () => {
+    const { seen, wait } = await observed();
+    await t.queue.push('key', ['A']);
+    const held = await t.queue.claim();
+    const waiting = wait();
+    await waitFor(() => seen.claims);
+    await t.queue.push('key', ['B']);
+    await t.queue.complete(held);
+    expect(bodiesOf(await waiting)).toEqual(['B']);
+  });
+
+  it('get what comes during a rest', async () => {
+    const { queue, wait } = await observed();
+    await Promise.all(range(300).map((n) => t.queue.push(`key-${n}`, [n])));
+    expect(bodiesOf(await wait())).toHaveLength(300);
+    const resting = wait();
+    await queue.push('late', ['A']);
+    expect(bodiesOf(await resting)).toEqual(['A']);
+  });
+});
+
+describe('the rest after a claim', () => {
+  it.each([
+    ['many short runs', 300, 1, false, 30],
+    ['very many short runs', 5000, 1, false, 100],
+    ['many long runs', 300, 8, true, 0],
+    ['a steady trickle', 1, 3, true, 4],
+    ['messages whose producers may await the results', 1, 3, false, 0],
+    ['a steady flood', 1, 500, true, 0],
+  ])('of %s', (_, partitions, length, steady, ms) => {
+    const runs = range(partitions).map(() => ({ messages: range(length) }));
+    expect(restAfter(runs as any, steady)).toBe(ms);
+  });
+});
