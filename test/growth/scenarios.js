@@ -94,6 +94,13 @@ async function delayedMessages(client, meter, size) {
   await meter.cpu('all come due at once, and drain', 'linear', () => drain(client, size));
 }
 
+async function pushBehindDue(client, meter, size) {
+  await fill(client, 1, () => 'key-0', { options: { delayMs: 3_600_000 } });
+  const messages = Array.from({ length: size }, (_, n) => client.connection.toOutgoing(1, undefined, `key-${n}`));
+  await meter.session.query(`UPDATE nest_queue.staged SET due_at = now()`);
+  await meter.cpu('push', 'linear', () => client.connection.push(QUEUE, messages));
+}
+
 async function deadLetters(client, meter, size) {
   const { admin } = client;
   await fill(client, size, (n) => (n % 2 ? `key-${n % 100}` : ''));
@@ -133,6 +140,7 @@ export const SCENARIOS = {
   waiting: { size: 10_000_000, run: waitingMessages },
   memory: { size: 2_000_000, run: drainingMemory },
   delayed: { size: 1_000_000, run: delayedMessages },
+  'behind-due': { size: 100_000, run: pushBehindDue },
   'dead-letters': { size: 100_000, run: deadLetters },
   queues: { size: 200, run: manyQueues },
   snapshot: { size: 2000, run: heldSnapshot },

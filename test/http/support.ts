@@ -6,7 +6,7 @@ import { buffer } from 'node:stream/consumers';
 import type { BrokerOptions } from '../../lib/broker/broker-options.js';
 import { startBroker } from '../../lib/broker/broker-server.js';
 import { Connection, type ConnectionOptions } from '../../lib/client/connection.js';
-import { releasesOf } from '../../lib/connectors/http/native/releases.js';
+import { settleWhole } from '../../lib/core/claims.js';
 import type { Claim, ClaimRequest, Settlement } from '../../lib/core/connector.js';
 
 /** Collects what a test opens, and closes it last first. */
@@ -72,5 +72,5 @@ export function pushAll(connection: Connection, queue: string, values: unknown[]
 }
 
 export function completionsOf(claim: Claim): Settlement[] {
-  return releasesOf(claim).map((settlement) => ({ ...settlement, completed: settlement.released, released: [] }));
+  return settleWhole(claim, 'completed');
 }

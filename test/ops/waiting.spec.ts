@@ -14,6 +14,7 @@ describe('claims that wait', () => {
     await connection.open();
     await t.queue.tryClaim();
     const { database } = connection.connector as PostgresConnector;
+    await waitFor(() => database.hearsHints);
     const query = database.query.bind(database);
     const seen = { claims: 0 };
     jest.spyOn(database, 'query').mockImplementation(async (sql, ...rest) => {
@@ -26,15 +27,14 @@ describe('claims that wait', () => {
     t.afterTest(async () => hangUp.abort());
     const queue = t.queue.through(connection);
     const wait = (request = {}, signal = hangUp.signal) => queue.tryClaim({ waitMs: HOUR, ...request }, signal);
-    return { queue, seen, wait };
+    return { queue, database, seen, wait };
   }
 
   it('ask the store once for a whole crowd, and each get their turn', async () => {
     const { seen, wait } = await observed();
     const crowd = range(9).map(() => wait({ maxMessages: 1 }));
     await waitFor(() => seen.claims);
-    // A listening connection that opens late gives one more hint.
-    expect(seen.claims).toBeLessThanOrEqual(2);
+    expect(seen.claims).toBe(1);
     await t.queue.push('', range(9));
     expect((await Promise.all(crowd)).flatMap(bodiesOf).sort()).toEqual(range(9));
   });
@@ -60,7 +60,17 @@ describe('claims that wait', () => {
     await t.queue.push('key', ['A']);
     void wait({ fill: { size: 10, waitMs: HOUR } });
     await waitFor(() => seen.claims);
-    expect(bodiesOf(await wait())).toEqual(['A']);
+    expect(bodiesOf(await wait({ fill: { size: 10, waitMs: HOUR }, maxMessages: 1 }))).toEqual(['A']);
+  });
+
+  it('look for themselves where no hints arrive', async () => {
+    const { database, seen, wait } = await observed();
+    jest.spyOn(database, 'hearsHints', 'get').mockReturnValue(false);
+    void wait();
+    await waitFor(() => seen.claims === 1);
+    void wait();
+    await waitFor(() => seen.claims === 2);
+    expect(seen.claims).toBe(2);
   });
 
   it('get what was pushed to a leased partition once it is settled', async () => {
@@ -81,6 +91,15 @@ describe('claims that wait', () => {
     const resting = wait();
     await queue.push('late', ['A']);
     expect(bodiesOf(await resting)).toEqual(['A']);
+  });
+
+  it('end with nothing when their connection closes during a rest', async () => {
+    const { queue, wait } = await observed();
+    await Promise.all(range(900).map((n) => t.queue.push(`key-${n}`, [n])));
+    await wait();
+    const resting = wait();
+    await queue.connection.close();
+    expect(await resting).toBeUndefined();
   });
 });
 

@@ -34,6 +34,20 @@ interface Answer {
   exhausted: boolean;
 }
 
+/** The same for claims that would find the same work. */
+function lineOf({
+  queue,
+  group,
+  partition,
+  maxMessages,
+  fill,
+  rateLimit,
+  acceptIsolated = true,
+}: ClaimRequest): string {
+  const filling = fill && [Math.min(maxMessages, fill.size), fill.waitMs];
+  return JSON.stringify([queue, group, partition, filling, rateLimit?.limit, rateLimit?.per, acceptIsolated]);
+}
+
 /** Claims, and waits for something to claim. */
 export class Claims {
   private readonly rests = new Periods();
@@ -48,9 +62,9 @@ export class Claims {
   ) {}
 
   async claim(request: ClaimRequest, signal: AbortSignal | undefined): Promise<Claim | undefined> {
-    const { queue, group, from, partition = null, waitMs, fill, rateLimit, acceptIsolated = true } = request;
+    const { queue, group, from, partition = null, waitMs } = request;
     const deadline = performance.now() + waitMs;
-    const key = JSON.stringify([queue, group, partition, fill, rateLimit?.limit, rateLimit?.per, acceptIsolated]);
+    const key = lineOf(request);
     const watch = waitMs > 0 ? this.wakeups.watch([queue, group, partition], key) : undefined;
     let result: WatchResult = 'other';
     try {
@@ -60,7 +74,10 @@ export class Claims {
       }
       for (let tries = 0; !signal?.aborted;) {
         const restMs = Math.min(this.rests.leftMs(key), deadline - performance.now());
-        if (restMs > 0 && !(await sleep(restMs, true, { signal }).catch(() => false))) break;
+        if (restMs > 0) {
+          await sleep(restMs, undefined, { signal }).catch(() => undefined);
+          if (signal?.aborted || this.database.closed) break;
+        }
         const patient = this.contention.leftMs(key) > 0 || ++this.count % PATIENT_EVERY === 0;
         watch?.look();
         const { answer, claim } = await this.tryOnce(request, patient, signal);

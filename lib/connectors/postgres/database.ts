@@ -41,6 +41,10 @@ export class Database {
     return this.driver.embedded;
   }
 
+  get hearsHints(): boolean {
+    return this.notifier.hearsOthers;
+  }
+
   get closed(): boolean {
     return this.closing.signal.aborted;
   }

@@ -34,7 +34,7 @@ export interface Listener {
 }
 
 /**
- * Runs statements, each in a READ COMMITTED transaction of its own, with no session state. It connects on demand and
+ * Runs statements, each in a READ COMMITTED transaction of its own, relying on no session state. It connects on demand and
  * again after a failure, never retries a statement, and rejects with `SqlError`, `LinkError` or a `QueueError`.
  */
 export interface Driver {

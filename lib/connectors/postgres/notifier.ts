@@ -16,6 +16,8 @@ export interface Hint {
 
 /** Hints to the other processes on a store. */
 export class Notifier {
+  /** False until the first listening connection works, which behind some poolers is never. */
+  hearsOthers = false;
   private readonly channel: string;
   private readonly origin = randomUUID();
   private readonly listeners = new Map<string, Set<() => void>>();
@@ -71,7 +73,10 @@ export class Notifier {
       notified: (payload) => {
         if (!payload.startsWith(this.origin)) this.hear(payload.slice(this.origin.length));
       },
-      resumed: () => Array.from(this.listeners.keys()).forEach((topic) => this.hear(topic)),
+      resumed: () => {
+        this.hearsOthers = true;
+        for (const topic of Array.from(this.listeners.keys())) this.hear(topic);
+      },
     });
   }
 

@@ -78,7 +78,7 @@ export class Wakeups {
     return {
       look: () => void (seenWakes = queue.wakes),
       isStale,
-      isBehind: line.watchers++ > 0 && !line.flowing,
+      isBehind: line.watchers++ > 0 && !line.flowing && this.database.hearsHints,
       wait: async (timeoutMs, signal) => {
         line.flowing = false;
         if (!isStale() && !signal?.aborted) await park(line, timeoutMs, signal);

@@ -2,12 +2,37 @@ import { jest } from '@jest/globals';
 import type { PostgresConnector } from '../../../lib/connectors/postgres/postgres-connector.js';
 import { UNORDERED } from '../../../lib/core/envelope.js';
 import type { Harness } from '../harness.js';
-import { bodiesOf, range } from '../test-queue.js';
+import { bodiesOf, failure, range } from '../test-queue.js';
 import { queryTables } from './tables.js';
 
 const large = (n: number) => String(n).padEnd(100_000, '.');
 
 export function describeLargeClaims(t: Harness): void {
+  describe('a crowd of unordered retries', () => {
+    it.each([
+      ['that share segments', 300, 200, 300],
+      ['that are large', 6, 1_000_000, 3],
+    ])('%s leaves room in a claim for a new message', async (_, count, length, retried) => {
+      await t.queue.push(
+        UNORDERED,
+        range(count).map((n) => String(n).padEnd(length, '.')),
+      );
+      const claims = [];
+      for (let claim; (claim = await t.queue.tryClaim());) claims.push(claim);
+      for (const claim of claims) {
+        await t.queue.settle(claim, {
+          failures: claim.runs[0]!.messages.map(({ offset }) => failure(offset, 'retry')),
+        });
+      }
+      await t.queue.push('fresh', ['new']);
+      const { runs } = await t.queue.claim();
+      expect(runs.map(({ partition, messages }) => [partition, messages.length])).toEqual([
+        [UNORDERED, retried],
+        ['fresh', 1],
+      ]);
+    });
+  });
+
   describe('a claim that is read by a second statement', () => {
     /** A queue whose first such read waits for `meddle`. */
     function beforeRead(meddle: () => Promise<unknown>) {

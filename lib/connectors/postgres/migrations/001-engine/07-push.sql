@@ -24,8 +24,8 @@ BEGIN
 END $$;
 
 -- Adds p.hint, a channel and a payload, to this commit, which spares an idle consumer the wait for a second statement.
--- NOTIFY holds one lock through its commit, so a push that would queue behind another's leaves the hint to its caller.
--- So does one that a full notification queue could fail.
+-- NOTIFY holds the server's one lock for it through the commit, so only one commit of this store at a time carries a
+-- hint. The others leave it to their callers, as does one that a full notification queue could fail.
 CREATE FUNCTION _try_hint(p jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
 BEGIN
   IF NOT (p ? 'hint' AND pg_try_advisory_xact_lock('producers'::regclass::oid::int, 0) AND pg_notification_queue_usage() < 0.5)
@@ -44,6 +44,7 @@ DECLARE
   v_layout segment_layout := (
     _names(p->>'partitions'), p->>'totals', p->>'slots', p->>'counts', p->>'behind', NULL
   )::segment_layout;
+  v_names text[];
   v_total bigint;
   v_usage queue_usage;
   v_answer jsonb;
@@ -69,10 +70,12 @@ BEGIN
   IF v_total IS NOT NULL THEN PERFORM _add_usage(v_queue, v_total, v_total * (v_layout.in_memory IS NOT NULL)::int); END IF;
   v_due := _take_due(v_queue, v_layout.partitions);
   IF v_due.lines IS NOT NULL THEN
+    -- An array in a variable of its own is indexed. As a field, it would be walked for every subscript.
+    v_names := v_layout.partitions;
     PERFORM _append_lines(
       v_queue, v_due,
       ARRAY(
-        SELECT v_layout.partitions[slot] FROM unnest(v_layout.slots, v_layout.counts) s (slot, count), generate_series(1, count)
+        SELECT v_names[slot] FROM unnest(v_layout.slots, v_layout.counts) s (slot, count), generate_series(1, count)
       ),
       string_to_array(replace(p_text, E'\x1e', E'\n'), E'\n'), CASE WHEN v_layout.in_memory IS NULL THEN 0 ELSE v_total END
     );

@@ -59,6 +59,7 @@ DECLARE
   v_wanted int8multirange;
   v_found int8multirange;
   v_runs run[];
+  v_run run;
   v_bytes bigint;
   v_isolated boolean;
 BEGIN
@@ -95,7 +96,10 @@ BEGIN
              _label('', s.partition_id, v_range.attempts - exhausted::int), s.partition_id,
              greatest(lower(span), s.first_offset), least(upper(span) - 1, s.last_offset), s.last_offset
            )::run),
-           range_agg(span * int8range(s.first_offset, s.last_offset + 1)), sum(octet_length(s.lines))
+           range_agg(span * int8range(s.first_offset, s.last_offset + 1)),
+           -- A retry is one message of its segment, and is charged as much.
+           sum(octet_length(s.lines) * (least(upper(span) - 1, s.last_offset) - greatest(lower(span), s.first_offset) + 1)
+               / (s.last_offset - s.first_offset + 1))
     INTO v_runs, v_found, v_bytes
     FROM unnest(v_wanted) span, _read(v_range.partition_id, lower(span), upper(span) - 1, p_queue.uses_memory) s;
 
@@ -113,7 +117,8 @@ BEGIN
     INSERT INTO ranges (partition_id, ready_at, group_id, attempts, expiries, lease, blame, pending, last_error)
     VALUES (v_range.partition_id, p_until, p_group_id, v_range.attempts - exhausted::int, v_range.expiries, p_lease,
             2 * v_isolated::int, v_found, v_range.last_error);
-    runs := runs || v_runs;
+    -- Appending an element is done in place, where joining two arrays would copy both.
+    FOREACH v_run IN ARRAY v_runs LOOP runs := array_append(runs, v_run); END LOOP;
     taken := taken + _size(v_found);
     isolated := v_isolated;
     bytes := bytes + v_bytes;

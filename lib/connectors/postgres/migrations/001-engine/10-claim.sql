@@ -125,21 +125,23 @@ BEGIN
     IF NOT EXISTS (SELECT FROM cursors WHERE group_id = v_group.id AND partition = '' AND paused) THEN
       -- A crowd of retries must leave room for new messages.
       PERFORM FROM cursors WHERE group_id = v_group.id AND ready_at <= v_now AND NOT paused ORDER BY ready_at LIMIT 1;
-      IF FOUND AND v_max_partitions > 1 THEN v_range_budget := least(v_range_budget, (v_budget + 1) / 2); END IF;
+      IF FOUND AND v_max_partitions > 1 THEN
+        v_range_budget := least(v_range_budget, (v_budget + 1) / 2);
+        v_max_bytes := v_max_bytes / 2;
+      END IF;
       SELECT * INTO v_runs, v_taken, bytes, v_isolated, v_exhausted FROM _claim_ranges(
         v_queue, v_group.id, v_lease, v_now, v_until, v_range_budget, v_max_bytes, v_max_attempts, v_accept_isolated
       );
     END IF;
     IF v_taken > 0 THEN
       v_budget := CASE WHEN v_isolated THEN 0 ELSE v_budget - v_taken END;
-      v_max_bytes := v_max_bytes - bytes;
       -- The unordered messages count as one partition, so the last place can go only to more of them.
       IF v_max_partitions = 1 THEN v_partition := ''; ELSE v_max_partitions := v_max_partitions - 1; END IF;
       IF v_rate_scope IS NOT NULL THEN PERFORM _grant_starts(v_group.id, p->'rateLimit', v_now, '{""}', ARRAY[v_taken]); END IF;
     END IF;
   END IF;
 
-  IF v_budget > 0 AND v_max_bytes > 0 THEN
+  IF v_budget > 0 THEN
     v_rows := _lock_ready(
       v_group.id, v_partition, v_now, least(v_budget, v_max_partitions), v_max_attempts, v_accept_isolated AND v_taken = 0
     );
