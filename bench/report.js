@@ -15,6 +15,7 @@ function cell(runs) {
   const figure = (field) => median(counted.map((run) => run[field]));
   const failures = counted.length < runs.length ? `, ${runs.length - counted.length} failed` : '';
   if (counted[0].p50Ms) return `${figure('p50Ms').toFixed(1)} / ${figure('p99Ms').toFixed(1)} ms${failures}`;
+  if (counted[0].startMs) return `${format(figure('startMs'))} ms, ${format(figure('memoryMb'))} MB${failures}`;
   const rates = counted.map((run) => run.rate);
   const spread = Math.round((50 * (Math.max(...rates) - Math.min(...rates))) / figure('rate'));
   return `${format(figure('rate'))} ±${spread}%${failures}`;

@@ -149,6 +149,14 @@ async function trickleThenBurst(system) {
   return burst({ ...system, consume: (handle) => void (record = handle) });
 }
 
+/** From the start of the process to its first message, on a new store; then its memory after three idle seconds. */
+async function startUp(system) {
+  const handled = new Promise((resolve, reject) => system.consume(resolve).then(() => system.push({}), reject));
+  const startMs = await handled.then(() => performance.now());
+  await sleep(3000);
+  return { startMs, memoryMb: process.memoryUsage.rss() / 1e6 };
+}
+
 const feature = (title, setup, run = live()) => ({ title, setup, run });
 const inProcesses = (title, keyFor) => ({
   title,
@@ -199,6 +207,7 @@ export const FEATURE_WORKLOADS = {
   'send-few': feature('send(), 8 at once', { replies: true }, send(8)),
   processes: inProcesses('Four processes that each produce and consume'),
   'processes-keys': inProcesses('Four processes, 1,000 ordered keys', twoKeysEach),
+  'start-up': feature('Start-up on a new store, and idle memory', {}, startUp),
   'trickle-burst': feature('A trickle, then 1,000 ordered keys', {}, trickleThenBurst),
 };
 

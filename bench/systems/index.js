@@ -35,7 +35,7 @@ export const SYSTEMS = {
   rabbitmq: {
     title: 'Nest RMQ transport',
     load: () => import('./rabbitmq.js'),
-    workloads: [...COMMON, 'send', 'send-single', 'send-few', 'processes', 'body-10k', 'body-1m'],
+    workloads: [...COMMON, 'send', 'send-single', 'send-few', 'processes', 'start-up', 'body-10k', 'body-1m'],
     backlogs: { drain: 30_000, waiting: 20_000, 'drain-10k': 20_000 },
   },
   bullmq: {
@@ -49,7 +49,7 @@ export const SYSTEMS = {
     title: 'BullMQ, Redis synced',
     load: peer('bullmq'),
     setup: { backend: 'synced' },
-    workloads: [...COMMON, 'body-10k', 'body-1m'],
+    workloads: [...COMMON, 'body-10k', 'body-1m', 'start-up'],
     backlogs: { drain: 20_000 },
   },
   'bullmq-postgres': {
@@ -62,13 +62,13 @@ export const SYSTEMS = {
   'pg-boss': {
     title: 'pg-boss',
     load: peer('pg-boss'),
-    workloads: [...COMMON, 'live-keys', 'transactions'],
+    workloads: [...COMMON, 'live-keys', 'transactions', 'start-up'],
     backlogs: { drain: 40_000, 'drain-keys': 10_000 },
   },
   'graphile-worker': {
     title: 'graphile-worker',
     load: peer('graphile-worker'),
-    workloads: [...COMMON, 'live-keys', 'transactions'],
+    workloads: [...COMMON, 'live-keys', 'transactions', 'start-up'],
     backlogs: { drain: 40_000, 'drain-keys': 2000 },
   },
 };

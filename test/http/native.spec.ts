@@ -2,12 +2,13 @@ import { randomBytes, randomUUID } from 'node:crypto';
 import type { Action, Authenticator } from '../../lib/broker/routing/principal.js';
 import type { Connection } from '../../lib/client/connection.js';
 import { QueueClient } from '../../lib/client/queue-client.js';
+import { settleWhole } from '../../lib/core/claims.js';
 import type { Connector } from '../../lib/core/connector.js';
 import { REPLY_MAILBOX_PREFIX, type OutgoingMessage } from '../../lib/core/envelope.js';
 import * as errors from '../../lib/core/errors.js';
 import { createTestStore } from '../support/stores.js';
 import { waitFor } from '../support/wait-for.js';
-import { Cleanups, claimOf, completionsOf, newQueue, pushAll } from './support.js';
+import { Cleanups, claimOf, newQueue, pushAll } from './support.js';
 
 const MIB = 1024 * 1024;
 const shared = new Cleanups();
@@ -103,7 +104,7 @@ describe('failover', () => {
     const [source, target, { connector }] = [newQueue(), newQueue(), await lossy('/transact')];
     await pushAll(client, source, [0]);
     const claim = await connector.claim(claimOf(source));
-    const settlements = completionsOf(claim!);
+    const settlements = settleWhole(claim!, 'completed');
     const pushes = [{ queue: target, messages: [message()] }];
     await connector.transact({ pushes, settlements: [{ queue: source, group: '', settlements }] });
     expect(await valuesIn(target)).toEqual([1]);
@@ -142,7 +143,7 @@ describe('a claim that is given up keeps no lease', () => {
       abort.abort();
       const claim = (await waiting) ?? (await store.claim(claimOf(queue)));
       expect(claim!.runs[0]!.messages.map(({ attempts }) => attempts)).toEqual([0]);
-      const done = completionsOf(claim!);
+      const done = settleWhole(claim!, 'completed');
       await store.settle({ queue, group: '' }, done);
     }
   });

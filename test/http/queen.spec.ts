@@ -3,13 +3,14 @@ import type { Connection } from '../../lib/client/connection.js';
 import { Consumer } from '../../lib/client/consumer/consumer.js';
 import type { Delivery } from '../../lib/client/consumer/delivery.js';
 import { resolveHandlerOptions, type HandlerOptions } from '../../lib/client/consumer/options.js';
+import { settleWhole } from '../../lib/core/claims.js';
 import { UNORDERED } from '../../lib/core/envelope.js';
 import { LeaseLostError, UnsupportedFeatureError } from '../../lib/core/errors.js';
 import { ack, nack, requeue, type Outcome } from '../../lib/core/outcome.js';
 import { QueueClientProxy } from '../../lib/nest/index.js';
 import { createTestStore } from '../support/stores.js';
 import { waitFor } from '../support/wait-for.js';
-import { Cleanups, claimOf, completionsOf, newQueue, pushAll } from './support.js';
+import { Cleanups, claimOf, newQueue, pushAll } from './support.js';
 
 // Our broker stands in for Queen 1.x, with its native routes hidden. Set TEST_QUEEN_URL to use a real Queen instead.
 const shared = new Cleanups();
@@ -152,7 +153,7 @@ test('an aborted claim gives back what it got', async () => {
 test('a transaction acks and pushes together, once', async () => {
   await pushAll(client, queue, [1, 2]);
   const claim = await client.connector.claim(claimOf(queue, { maxPerPartition: 1, waitMs: 10_000 }));
-  const settlements = completionsOf(claim!);
+  const settlements = settleWhole(claim!, 'completed');
   const transact = () =>
     client.connector.transact({
       pushes: [{ queue, messages: [client.toOutgoing(3, undefined, 'p')] }],
@@ -170,7 +171,7 @@ test('seek replays a group, which can then be deleted', async () => {
   const group = { queue, group: 'g' };
   const read = async () => {
     const claim = await client.connector.claim(claimOf(queue, { ...group, waitMs: 10_000 }));
-    await client.connector.settle(group, completionsOf(claim!));
+    await client.connector.settle(group, settleWhole(claim!, 'completed'));
     return claim!.runs[0]!.messages[0]!.body;
   };
   expect(await read()).toBe('1');

@@ -6,8 +6,7 @@ import { buffer } from 'node:stream/consumers';
 import type { BrokerOptions } from '../../lib/broker/broker-options.js';
 import { startBroker } from '../../lib/broker/broker-server.js';
 import { Connection, type ConnectionOptions } from '../../lib/client/connection.js';
-import { settleWhole } from '../../lib/core/claims.js';
-import type { Claim, ClaimRequest, Settlement } from '../../lib/core/connector.js';
+import type { ClaimRequest } from '../../lib/core/connector.js';
 
 /** Collects what a test opens, and closes it last first. */
 export class Cleanups {
@@ -69,8 +68,4 @@ export function claimOf(queue: string, request: Partial<ClaimRequest> = {}): Cla
 export function pushAll(connection: Connection, queue: string, values: unknown[], partition = 'p') {
   const messages = values.map((value) => connection.toOutgoing(value, undefined, partition));
   return connection.push(queue, messages);
-}
-
-export function completionsOf(claim: Claim): Settlement[] {
-  return settleWhole(claim, 'completed');
 }
