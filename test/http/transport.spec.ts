@@ -2,6 +2,7 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import { parseEndpoints } from '../../lib/connectors/http/endpoints.js';
 import { retryAfterMs } from '../../lib/connectors/http/reply.js';
 import * as errors from '../../lib/core/errors.js';
+import { waitFor } from '../support/wait-for.js';
 import { Cleanups, claimOf, pushAll } from './support.js';
 
 const cleanups = new Cleanups();
@@ -61,6 +62,18 @@ function mockQueen(answer: Answer, version: '0.15' | '1.x' = '1.x') {
 const queued = (body: any) => body.items.map(() => ({ status: 'queued' }));
 
 describe('requests', () => {
+  test('give up on a silent greeting as soon as on a push, which may be waiting for it', async () => {
+    let greetings = 0;
+    const { url } = await cleanups.server((request, body, response) => {
+      if (request.url!.includes('/native/')) return ++greetings > 1 && response.writeHead(404).end();
+      const health = { status: 'healthy', engine: 'queen' };
+      return response.end(JSON.stringify(request.url === '/health' ? health : queued(JSON.parse(String(body)))));
+    });
+    const pushing = pushAll(cleanups.connect({ url, pushTimeoutMs: 1000 }), 'orders', ['A']);
+    await waitFor(() => greetings > 1, 15_000);
+    expect(await pushing).toEqual([]);
+  });
+
   test('carry credentials, reuse their sockets and log no password', async () => {
     const seen = new Set<unknown>();
     const sockets = new Set<unknown>();

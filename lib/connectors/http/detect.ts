@@ -11,13 +11,13 @@ import type { Transport } from './transport.js';
 
 /** Finds out which broker is on the far side. */
 export async function detect(transport: Transport, logger: QueueLogger): Promise<Dialect> {
-  const hello = await transport.send(nativeCall('hello', {}, { repeatable: true }));
+  const hello = await transport.send({ ...nativeCall('hello', {}, { repeatable: true }), precedesPush: true });
   const greeting = fieldsOf(jsonOf(hello));
   if (greeting.native === true) return new NativeDialect(transport, greeting as unknown as Hello, logger);
   // Queen may answer 403 for a route that it does not know. Our broker's refusals carry a code.
   if (hello.status === 401 || hello.status >= 500 || greeting.code === 'PERMISSION') throw refusalOf(hello);
 
-  const health = await transport.send({ method: 'GET', path: '/health', repeatable: true });
+  const health = await transport.send({ method: 'GET', path: '/health', repeatable: true, precedesPush: true });
   if (!isSuccess(health) && health.status !== 404) throw refusalOf(health);
   const { status, engine, server } = fieldsOf(jsonOf(health));
   if (status !== 'healthy') {

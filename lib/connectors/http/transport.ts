@@ -33,6 +33,8 @@ export interface Call {
   repeatable: boolean;
   /** It stores messages: it is retried for `pushTimeoutMs`, and a doubt ends in `PushOutcomeUnknownError`. */
   stores?: boolean;
+  /** A push may be waiting for it, so silence is given no longer than for a push. */
+  precedesPush?: boolean;
   /** How long the broker may hold it before answering. */
   waitMs?: number;
   /** Hangs up. */
@@ -131,7 +133,8 @@ export class Transport {
     if (this.closed) return { reason: 'the client was closed', mayHaveActed: false };
     this.agent ??= import('undici').then(({ Agent }) => new Agent({ connect: { timeout: CONNECT_TIMEOUT_MS } }));
     const agent = await this.agent;
-    const patienceMs = call.stores ? Math.min(REPLY_TIMEOUT_MS, this.options.pushTimeoutMs / 2) : REPLY_TIMEOUT_MS;
+    const patienceMs =
+      call.stores || call.precedesPush ? Math.min(REPLY_TIMEOUT_MS, this.options.pushTimeoutMs / 2) : REPLY_TIMEOUT_MS;
     try {
       const response = await agent.request({
         origin,

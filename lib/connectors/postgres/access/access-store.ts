@@ -14,6 +14,9 @@ import type { Database } from '../database.js';
 import { PostgresConnector } from '../postgres-connector.js';
 import { hashPassword } from './password-hash.js';
 
+/** Every request to a broker waits for an overdue snapshot, so a silent link must be given up soon. */
+const SNAPSHOT_TIMEOUT_MS = 3000;
+
 const CHANGE_TOPIC = 'access';
 /** Removing a channel of millions of partitions takes long, and other changes wait their turn behind it. */
 const CHANGE_TIMEOUT_MS = 30 * 60_000;
@@ -38,7 +41,7 @@ export class AccessStore implements AccessAdmin {
   }
 
   snapshot(knownVersion: string | undefined): Promise<CredentialSnapshot> {
-    return this.database.call('access_snapshot', { version: knownVersion });
+    return this.database.call('access_snapshot', { version: knownVersion }, SNAPSHOT_TIMEOUT_MS);
   }
 
   /** A hint, which may be missed. Returns a function that unsubscribes. */
