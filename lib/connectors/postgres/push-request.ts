@@ -74,7 +74,8 @@ function layOut(partitions: readonly PackedPartition[]) {
   let lines = '';
   partitions.forEach(({ total, segments }, index) => {
     for (const { count, text } of segments) {
-      lines += slots.push(index + 1) === 1 ? text : SEGMENT_SEPARATOR + text;
+      lines += slots.length === 0 ? text : SEGMENT_SEPARATOR + text;
+      slots.push(index + 1);
       counts.push(count);
       behind.push((total -= count));
     }

@@ -214,10 +214,11 @@ CREATE FUNCTION claim(p jsonb) RETURNS TABLE (header text, lines text) LANGUAGE 
 DECLARE
   v record := _lease(p);
   v_leased leased_runs := v.leased;
+  v_large boolean := v.bytes > 262144;
 BEGIN
-  header := CASE WHEN v.bytes > 262144 THEN v.answer || jsonb_build_object('unread', v_leased::text) ELSE v.answer END;
+  header := CASE WHEN v_large THEN v.answer || jsonb_build_object('unread', v_leased::text) ELSE v.answer END;
   RETURN NEXT;
-  IF v.bytes <= 262144 AND v_leased.runs IS NOT NULL THEN RETURN QUERY SELECT * FROM _chunks(v_leased); END IF;
+  IF NOT v_large AND v_leased.runs IS NOT NULL THEN RETURN QUERY SELECT * FROM _chunks(v_leased); END IF;
 END $$;
 
 CREATE FUNCTION read_leased(p text) RETURNS TABLE (header text, lines text)

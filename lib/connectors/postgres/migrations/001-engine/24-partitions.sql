@@ -90,7 +90,8 @@ BEGIN
         AND (SELECT paused OR ready_at IS NOT NULL FROM cursors WHERE group_id = $2 AND partition = own.partition) IS NOT TRUE
       ORDER BY partition LIMIT $6$q$
     ELSE
-      -- A paused partition that has no work sorts with the blocked ones. `IS TRUE` keeps the planner off the primary key.
+      -- A paused partition that has no work sorts with the blocked ones. `IS TRUE` keeps the planner off the primary key,
+      -- and so does `>=` in place of `=` with infinity.
       $q$(SELECT ready_at AS at, partition FROM cursors
        WHERE $7 <> 'paused' AND group_id = $2 AND ready_at >= $3 AND NOT paused
          AND ($7 NOT IN ('leased', 'retrying') OR ready_at > $8) AND ($7 <> 'blocked' OR ready_at >= 'infinity')
