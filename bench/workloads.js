@@ -136,7 +136,7 @@ export const MAIN_WORKLOADS = {
 
 function padded(bytes) {
   const pads = Array.from({ length: 16 }, () => randomBytes((bytes * 3) / 4).toString('base64'));
-  return ({ n, key, turn }) => ({ n, key, turn, pad: pads[n % pads.length] });
+  return ({ n, key, turn }) => ({ n, key, turn: key && turn, pad: pads[n % pads.length] });
 }
 
 /** A fresh store sees single messages first, which is when a database caches plans for empty tables. */
